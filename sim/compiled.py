@@ -14,6 +14,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import UserProvidedCacheLocator
 from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -86,16 +87,25 @@ def _cache_folder(module: str) -> str:
     return str(_cache_root() / digest.hexdigest()[:16])
 
 
+class _Locator(UserProvidedCacheLocator):  # type: ignore[misc]
+    @classmethod
+    def get_suitable_cache_subpath(cls, py_file: str) -> str:
+        """Numba would add the source's path, and so compile again for every checkout."""
+        return ""
+
+
 def _compile(function: Function, **options: bool) -> Function:
-    # The cache folder is a global setting, read at decoration: leave it as the user had it.
-    users_folder = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = _cache_folder(function.__module__)
+    # These are global settings, read at decoration: leave them as the user had them.
+    config = numba.config
+    users_settings = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
+    config.CACHE_DIR = _cache_folder(function.__module__)
+    config.CACHE_LOCATOR_CLASSES = f"{__name__}._Locator"
     try:
         # No fastmath: a plan must not depend on which caller a kernel was inlined into.
         jit = numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True, **options)
         return cast(Function, jit(function))
     finally:
-        numba.config.CACHE_DIR = users_folder
+        config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = users_settings
 
 
 def kernel(function: Function) -> Function:
