@@ -907,6 +907,9 @@ class JobStatus(_message.Message):
     SOFT_LIMIT_FIELD_NUMBER: _builtins.int
     HARD_LIMIT_FIELD_NUMBER: _builtins.int
     OVERDUE_FIELD_NUMBER: _builtins.int
+    PREDICTED_START_S_FIELD_NUMBER: _builtins.int
+    PREDICTED_FINISH_S_FIELD_NUMBER: _builtins.int
+    NOW_S_FIELD_NUMBER: _builtins.int
     cluster: _builtins.str
     job: _builtins.str
     name: _builtins.str
@@ -923,6 +926,13 @@ class JobStatus(_message.Message):
     soft_limit: _builtins.int
     hard_limit: _builtins.int
     overdue: _builtins.bool
+    predicted_start_s: _builtins.float
+    """When its first task is expected to start and its last to end, on its cluster's clock, if no
+    other job arrives. Unset until a forecast has been made; the start also once it has started.
+    """
+    predicted_finish_s: _builtins.float
+    now_s: _builtins.float
+    """The cluster's clock when this status was taken."""
     def __init__(
         self,
         *,
@@ -939,17 +949,28 @@ class JobStatus(_message.Message):
         soft_limit: _builtins.int | None = ...,
         hard_limit: _builtins.int | None = ...,
         overdue: _builtins.bool = ...,
+        predicted_start_s: _builtins.float | None = ...,
+        predicted_finish_s: _builtins.float | None = ...,
+        now_s: _builtins.float = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_hard_limit", b"_hard_limit", "_soft_limit", b"_soft_limit", "hard_limit", b"hard_limit", "soft_limit", b"soft_limit"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_hard_limit", b"_hard_limit", "_predicted_finish_s", b"_predicted_finish_s", "_predicted_start_s", b"_predicted_start_s", "_soft_limit", b"_soft_limit", "hard_limit", b"hard_limit", "predicted_finish_s", b"predicted_finish_s", "predicted_start_s", b"predicted_start_s", "soft_limit", b"soft_limit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hard_limit", b"_hard_limit", "_soft_limit", b"_soft_limit", "age_s", b"age_s", "cluster", b"cluster", "hard_limit", b"hard_limit", "job", b"job", "name", b"name", "overdue", b"overdue", "priority", b"priority", "queue", b"queue", "rank", b"rank", "ready_tasks", b"ready_tasks", "remaining_work_s", b"remaining_work_s", "running_tasks", b"running_tasks", "soft_limit", b"soft_limit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hard_limit", b"_hard_limit", "_predicted_finish_s", b"_predicted_finish_s", "_predicted_start_s", b"_predicted_start_s", "_soft_limit", b"_soft_limit", "age_s", b"age_s", "cluster", b"cluster", "hard_limit", b"hard_limit", "job", b"job", "name", b"name", "now_s", b"now_s", "overdue", b"overdue", "predicted_finish_s", b"predicted_finish_s", "predicted_start_s", b"predicted_start_s", "priority", b"priority", "queue", b"queue", "rank", b"rank", "ready_tasks", b"ready_tasks", "remaining_work_s", b"remaining_work_s", "running_tasks", b"running_tasks", "soft_limit", b"soft_limit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__hard_limit: _TypeAlias = _typing.Literal["hard_limit"]  # noqa: Y015
     _WhichOneofArgType__hard_limit: _TypeAlias = _typing.Literal["_hard_limit", b"_hard_limit"]  # noqa: Y015
+    _WhichOneofReturnType__predicted_finish_s: _TypeAlias = _typing.Literal["predicted_finish_s"]  # noqa: Y015
+    _WhichOneofArgType__predicted_finish_s: _TypeAlias = _typing.Literal["_predicted_finish_s", b"_predicted_finish_s"]  # noqa: Y015
+    _WhichOneofReturnType__predicted_start_s: _TypeAlias = _typing.Literal["predicted_start_s"]  # noqa: Y015
+    _WhichOneofArgType__predicted_start_s: _TypeAlias = _typing.Literal["_predicted_start_s", b"_predicted_start_s"]  # noqa: Y015
     _WhichOneofReturnType__soft_limit: _TypeAlias = _typing.Literal["soft_limit"]  # noqa: Y015
     _WhichOneofArgType__soft_limit: _TypeAlias = _typing.Literal["_soft_limit", b"_soft_limit"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__hard_limit) -> _WhichOneofReturnType__hard_limit | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__predicted_finish_s) -> _WhichOneofReturnType__predicted_finish_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__predicted_start_s) -> _WhichOneofReturnType__predicted_start_s | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__soft_limit) -> _WhichOneofReturnType__soft_limit | None: ...
 
