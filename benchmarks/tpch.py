@@ -1,7 +1,8 @@
 """Every policy's mean and p95 JCT on the five TPC-H scenarios, and what the guard costs."""
 
 from benchmarks.common import SEEDS, SLOTS, Tpch, change, cluster_of, mean_and_tail, print_markdown
-from policies.catalog import load_policy, tuned_rule
+from policies.builtin import tuned_rule
+from policies.catalog import load_policy
 from policies.guard import Guard
 from policies.simulation import simulate
 from sim.engine import Script, pack

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from policies.ordering import as_limit, regrouped, sorted_rows
+from policies.reservation import room_expected_at_s
 from policies.shares import water_level
-from sim.compiled import TINY, Floats, Row, inlined, kernel, subkernel
+from sim.compiled import Floats, inlined, kernel, subkernel
 from sim.plan import UNLIMITED, Plan
 from sim.snapshot import Snapshot
 
@@ -140,30 +141,5 @@ def _reserve_room(snapshot: Snapshot, plan: Plan, tiers: int) -> None:
         stage = snapshot.stages[entry.stage]
         limit, queue = plan.limits[stage.job], snapshot.jobs[stage.job].queue
         if stage.ready and not reserved[queue] and (limit.overdue or limit.tier < tiers - 1):
-            entry.reserved_at_s = _room_expected_at_s(
-                snapshot, stage, snapshot.demands[entry.stage]
-            )
+            entry.reserved_at_s = room_expected_at_s(snapshot, stage, snapshot.demands[entry.stage])
             reserved[queue] = entry.reserved_at_s < math.inf
-
-
-@subkernel
-def _room_expected_at_s(snapshot: Snapshot, wanting: Row, demand: Floats) -> float:
-    """When running tasks will have freed enough for the stage's next task or gang, if ever."""
-    together = max(1, wanting.gang - wanting.running - wanting.finished)
-    short, left_s = np.zeros(len(demand)), np.zeros(len(snapshot.stages))
-    for resource in range(len(demand)):
-        short[resource] = together * demand[resource] - snapshot.capacity[resource]
-        if short[resource] > TINY:
-            return math.inf
-    for row, stage in enumerate(snapshot.stages):
-        left_s[row] = stage.running_left_s
-        for resource in range(len(demand)):
-            short[resource] += stage.running * snapshot.demands[row, resource]
-
-    wait_s = 0.0
-    for row in sorted_rows(left_s):
-        for resource in range(len(demand)):
-            if short[resource] > TINY and demand[resource] > 0:
-                wait_s = left_s[row]
-            short[resource] -= snapshot.stages[row].running * snapshot.demands[row, resource]
-    return snapshot.now_s + wait_s

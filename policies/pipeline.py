@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from policies.catalog import load_policy, propose
+from policies.builtin import load_builtin, propose
 from policies.check import holds_work_back, nonsense_in
 from policies.estimator import estimate
 from policies.guard import Guard, enforce
@@ -69,7 +69,7 @@ class Planner:
 
     idle_limit_s: float = DEFAULT_IDLE_LIMIT_S
     """How long a policy may leave room idle while work waits."""
-    fallback: Policy = field(default_factory=lambda: load_policy("srpt"))
+    fallback: Policy = field(default_factory=lambda: load_builtin("srpt"))
     _idle_since_s: float = math.inf
 
     def settle(

@@ -4,7 +4,7 @@ import time
 
 import numba
 
-from policies.catalog import Builtin, load_policy
+from policies.builtin import Builtin, load_builtin
 from policies.guard import Guard
 from policies.memory import learn, new_memory
 from policies.pipeline import Planner, assess, attempt, run_stepwise, run_to_end
@@ -31,7 +31,7 @@ def simulate(
 def memory_of(script: Script, seed: int) -> Table:
     """What the estimator knows once it has seen these jobs run, with other luck than `seed`'s."""
     memory = new_memory()
-    simulate(script, load_policy("srpt"), knowledge=Knowledge.HISTORY, seed=~seed, memory=memory)
+    simulate(script, load_builtin("srpt"), knowledge=Knowledge.HISTORY, seed=~seed, memory=memory)
     return memory
 
 

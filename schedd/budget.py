@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from queue import SimpleQueue
 
-from policies.catalog import Builtin
+from policies.builtin import Builtin
 from policies.pipeline import Failure, Fault, attempt
 from sim.plan import Plan, Policy
 from sim.snapshot import Snapshot

@@ -9,7 +9,7 @@ import math
 import sys
 from collections.abc import Sequence
 
-from policies.catalog import TUNED_CONSTANTS, tuned_rule
+from policies.builtin import TUNED_CONSTANTS, tuned_rule
 from policies.rules import srpt
 from policies.training.episodes import Episode, Purpose, episodes, mean_cost
 

@@ -34,3 +34,12 @@ def sjf_cp(snapshot: Snapshot) -> Plan:
     for row, job in enumerate(snapshot.jobs):
         keys[row] = job.work
     return plan_by_job(snapshot, keys)
+
+
+@subkernel
+def critical_path(snapshot: Snapshot) -> Plan:
+    """The stage with the longest chain after it first, whichever job it is in."""
+    keys = np.zeros(len(snapshot.stages))
+    for row, stage in enumerate(snapshot.stages):
+        keys[row] = -stage.path_s
+    return plan_by_stage(snapshot, np.zeros(len(snapshot.jobs)), keys)

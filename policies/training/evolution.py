@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from policies.catalog import builtin
+from policies.builtin import builtin
 from policies.decima.architecture import SHORTCUT
 from policies.training.episodes import USUAL_BATCHES, Purpose, costs, episodes
 from sim.compiled import TINY, Floats32

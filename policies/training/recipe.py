@@ -11,7 +11,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from policies.catalog import builtin, load_policy
+from policies.builtin import builtin, load_builtin
 from policies.decima.features import FEATURE_VERSION
 from policies.decima.weights import save_weights
 from policies.training.episodes import Purpose, episodes, mean_cost
@@ -46,7 +46,7 @@ def train(recipe: Recipe, out: Path, progress: Progress) -> list[Validation]:
     torch.set_num_threads(1)  # The network is too small to gain, and sums stay reproducible.
     checkpoint = out.with_name(f"{out.name}.checkpoint")
     held_out = episodes(Purpose.VALIDATION, recipe.seed, range(recipe.validation_episodes))
-    srpt_cost = mean_cost(load_policy("srpt"), held_out)
+    srpt_cost = mean_cost(load_builtin("srpt"), held_out)
 
     def validate() -> None:
         cost = mean_cost(builtin("decima", evolution.averaged), held_out)
@@ -82,7 +82,7 @@ def _imitate_srpt(recipe: Recipe, progress: Progress) -> np.ndarray:
     among = episodes(Purpose.IMITATION, recipe.seed, range(recipe.imitation_episodes))
     steps = recipe.imitation_steps
     return imitate(
-        load_policy("srpt"),
+        load_builtin("srpt"),
         among,
         steps,
         recipe.seed,

@@ -4,7 +4,7 @@ import math
 
 from sim.compiled import Row, inlined
 from sim.engine.lifecycle import launch_task
-from sim.engine.room import add, best_fit, reserve, tasks_that_fit
+from sim.engine.room import add, choose_node, reserve, tasks_that_fit
 from sim.engine.slots import kept_by_all
 from sim.engine.world import World
 
@@ -58,7 +58,7 @@ def _serve(world: World, entry: Row, walk: int) -> None:
                 reserve(world, demand, together, entry.reserved_at_s)
             return
         for _ in range(together):
-            node = best_fit(script.nodes, world.free, spare, demand)
+            node = choose_node(world, spare, demand)
             launch_task(world, entry.stage, node, tier)
             if in_the_way:
                 add(world.spare[node], demand, -1.0)

@@ -18,8 +18,9 @@ def tasks_that_fit(free: Floats, spare: Floats, demand: Floats, wanted: int) -> 
 
 
 @inlined
-def best_fit(nodes: Floats, free: Floats, spare: Floats, demand: Floats) -> int:
+def choose_node(world: World, spare: Floats, demand: Floats) -> int:
     """The node that the task fills most tightly. It must fit on some node."""
+    nodes, free = world.script.nodes, world.free
     if len(nodes) == 1:
         return 0
     best, least_left = NO_NODE, math.inf

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.compiled import COUNT, FLAG, KEY, REAL, Floats, Table, columns
+from sim.compiled import COUNT, FLAG, KEY, REAL, Floats, Floats32, Table, columns
 from sim.engine.script import Script
 
 
@@ -125,9 +125,17 @@ class World(NamedTuple):
     """[job] of OUTCOME, in the workload's order; NaN until it happens."""
     launches: Table
     """[task] of LAUNCH, or empty if they are not logged."""
+    placer: Floats32
+    """The constants or weights that pick a task's node. Empty for best fit."""
 
 
-def new_world(script: Script, knowledge: Knowledge, seed: int, log_launches: bool = False) -> World:
+def new_world(
+    script: Script,
+    knowledge: Knowledge,
+    seed: int,
+    log_launches: bool = False,
+    placer: Floats32 | None = None,
+) -> World:
     # Tables are sized for the worst case. Only their used rows are ever touched, and the
     # operating system gives untouched zeros no memory.
     stage_count = int(script.dags["stage_count"][script.arrivals["dag"]].sum())
@@ -152,4 +160,5 @@ def new_world(script: Script, knowledge: Knowledge, seed: int, log_launches: boo
         queue_shares=np.full(len(script.queues), np.inf),
         outcomes=np.full(len(script.arrivals), np.nan, OUTCOME),
         launches=np.zeros(task_count if log_launches else 0, LAUNCH),
+        placer=np.zeros(0, np.float32) if placer is None else placer,
     )

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from policies.catalog import NAMES, load_policy
+from policies.builtin import BUILTIN_NAMES
+from policies.catalog import load_policy
 from policies.check import holds_work_back, nonsense_in
 from policies.guard import Guard
 from policies.pipeline import DEFAULT_IDLE_LIMIT_S, Fault, Planner, attempt
@@ -74,7 +75,7 @@ def test_a_hard_limit_holds_work_back_only_if_room_is_left(slots, holds_back):
     assert holds_work_back(snapshot, plan) == holds_back
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", BUILTIN_NAMES)
 @pytest.mark.parametrize("slots", [0, 4])
 def test_built_in_policies_pass_the_check_even_on_odd_clusters(name, slots):
     skipped, unknown = submitted("skipped", stage(tasks=0)), submitted("unknown", open=True)

@@ -3,7 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from policies.catalog import NAMES, load_policy, tuned_rule
+from policies.builtin import BUILTIN_NAMES, tuned_rule
+from policies.catalog import load_policy
 from policies.simulation import simulate
 from sim.cluster import Cluster
 from sim.engine import pack
@@ -72,7 +73,7 @@ def test_srpt_narrows_jobs_as_width_costs_more_and_as_more_wait():
     assert UNLIMITED > srpt_limit(10, 0.01) > srpt_limit(10, 0.1) > srpt_limit(50, 0.1) >= 1
 
 
-@pytest.mark.parametrize("policy", NAMES)
+@pytest.mark.parametrize("policy", BUILTIN_NAMES)
 def test_no_policy_depends_on_the_unit_of_time(policy):
     workload = generate(Scenario(jobs=20, job_size=0.2), seed=0)
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from policies.catalog import builtin, load_policy
+from policies.builtin import builtin, load_builtin
 from policies.decima.architecture import SHAPES
 from policies.decima.weights import load_weights
 from policies.training.episodes import Purpose, episodes, mean_cost
@@ -17,7 +17,7 @@ BLANK = np.zeros(sum(np.prod(shape) for shape in SHAPES.values()), np.float32)
 def test_imitation_comes_close_to_the_teacher():
     from policies.training.imitation import imitate
 
-    srpt, held_out = load_policy("srpt"), episodes(Purpose.VALIDATION, 1, range(12))
+    srpt, held_out = load_builtin("srpt"), episodes(Purpose.VALIDATION, 1, range(12))
 
     parameters = imitate(srpt, episodes(Purpose.IMITATION, 1, range(16)), 150, 1, lambda _: None)
 

@@ -4,7 +4,7 @@ import itertools
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from policies.catalog import NAMES
+from policies.builtin import BUILTIN_NAMES
 from policies.guard import Guard
 from schedd import Client
 from schedd.replay import Replay
@@ -29,7 +29,7 @@ class InProcess(Client):
 @settings(max_examples=120)
 @given(
     worlds(),
-    st.sampled_from(NAMES),
+    st.sampled_from(BUILTIN_NAMES),
     st.sampled_from(Knowledge),
     st.sampled_from([Guard(), Guard(True, 0.0, 0.5)]),
     st.sets(st.integers(0, 20), max_size=3),

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from policies.catalog import NAMES, load_policy
+from policies.builtin import BUILTIN_NAMES
+from policies.catalog import load_policy
 from policies.guard import Guard
 from policies.simulation import simulate
 from sim.cluster import Cluster
@@ -21,7 +22,7 @@ guards = st.sampled_from([Guard(enabled=False), Guard(), Guard(True, 0.0, 0.5)])
 
 
 @settings(max_examples=300)
-@given(worlds(), st.sampled_from(NAMES), guards, st.sampled_from(Knowledge))
+@given(worlds(), st.sampled_from(BUILTIN_NAMES), guards, st.sampled_from(Knowledge))
 def test_every_task_runs_once_after_its_parents_and_within_capacity(
     world, policy, guard, knowledge
 ):

@@ -1,0 +1,99 @@
+"""The policies that run inside the compiled loop."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from policies.decima.network import decima
+from policies.decima.weights import SHIPPED, load_weights
+from policies.rules.easy import easy
+from policies.rules.fair import weighted_fair
+from policies.rules.queueing import critical_path, fifo, oldest_task, sjf_cp
+from policies.rules.srpt import CONSTANTS, srpt
+from policies.rules.tetris import tetris
+from sim.compiled import Floats32, kernel
+from sim.plan import Plan
+from sim.snapshot import Snapshot
+
+BUILTIN_NAMES = (
+    "fifo",
+    "oldest-task",
+    "fair",
+    "weighted-fair",
+    "sjf-cp",
+    "critical-path",
+    "tetris",
+    "easy",
+    "srpt",
+    "decima",
+)
+FIFO, OLDEST_TASK, FAIR, WEIGHTED_FAIR, SJF_CP, CRITICAL_PATH, TETRIS, EASY, SRPT, DECIMA = range(
+    len(BUILTIN_NAMES)
+)
+
+TUNED_CONSTANTS = Path(__file__).parent / "rules" / "constants.json"
+
+
+@dataclass(frozen=True, eq=False)
+class Builtin:
+    """A compiled policy: which kernel, and its constants or weights."""
+
+    name: str
+    kind: int
+    parameters: Floats32
+
+    @property
+    def guarded(self) -> bool:
+        return self.kind in (SRPT, DECIMA)
+
+    @property
+    def digest(self) -> str:
+        """Tells one set of weights from another."""
+        return hashlib.sha256(self.parameters.tobytes()).hexdigest()[:12]
+
+    def plan(self, snapshot: Snapshot) -> Plan:
+        return propose(snapshot, self.kind, self.parameters)
+
+
+def builtin(name: str, parameters: Iterable[float]) -> Builtin:
+    kind = BUILTIN_NAMES.index(name.partition(":")[0])
+    return Builtin(name, kind, np.fromiter(parameters, np.float32))
+
+
+def load_builtin(name: str) -> Builtin:
+    """`name` is one of BUILTIN_NAMES, or `decima:PATH` for other weights than the shipped ones."""
+    family, _, path = name.partition(":")
+    if family == "decima":
+        return builtin(name, load_weights(Path(path).expanduser() if path else SHIPPED))
+    return tuned_rule(name, json.loads(TUNED_CONSTANTS.read_text()).get(name, {}))
+
+
+def tuned_rule(name: str, constants: Mapping[str, float]) -> Builtin:
+    if name == "srpt":
+        return builtin(name, (constants[constant] for constant in CONSTANTS))
+    return builtin(name, [constants.get("exponent", 0.0), constants.get("lends", True)])
+
+
+@kernel
+def propose(snapshot: Snapshot, kind: int, parameters: Floats32) -> Plan:
+    if kind == DECIMA:
+        return decima(snapshot, parameters)
+    if kind == SRPT:
+        return srpt(snapshot, parameters)
+    if kind == SJF_CP:
+        return sjf_cp(snapshot)
+    if kind == CRITICAL_PATH:
+        return critical_path(snapshot)
+    if kind == TETRIS:
+        return tetris(snapshot)
+    if kind == EASY:
+        return easy(snapshot)
+    if kind == OLDEST_TASK:
+        return oldest_task(snapshot)
+    if kind == FIFO:
+        return fifo(snapshot)
+    return weighted_fair(snapshot, float(parameters[0]), parameters[1] > 0)
