@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from operator import attrgetter
 
 from sim.cluster import (
     DEFAULT_QUEUE,
@@ -103,7 +104,9 @@ class Dag:
         check_size("widening", self.widening)
         check_size("cold start", self.cold_start_s)
         check_size("first wave", self.first_wave_s)
-        object.__setattr__(self, "stages", tuple(parents_first(self.stages)))
+        is_single = len(self.stages) == 1 and not self.stages[0].parents
+        ordered = self.stages if is_single else parents_first(self.stages)
+        object.__setattr__(self, "stages", tuple(ordered))
 
     @property
     def tasks(self) -> int:
@@ -130,6 +133,9 @@ class Job:
     """False if it failed or the trace ends first: the DAG is only the part that ran."""
     continuous: bool = False
     """One batch of a streaming job. It takes up room, but history must not learn from it."""
+    user: str = ""
+    recorded_wait_s: float | None = None
+    """How long the job really waited for its first task to start, where the trace says."""
 
     def __post_init__(self) -> None:
         check_size("arrival", self.arrival_s)
@@ -155,6 +161,15 @@ class Workload:
     """Stages that ran but finished no task. No job holds them, as there is nothing to replay."""
     epoch_s: float | None = None
     """The Unix time at which arrival times are zero, where the trace says."""
+    assumptions: tuple[str, ...] = ()
+    """A sentence for each thing that the file does not say and the reader chose."""
+    missing_durations: str = ""
+    """If the file lacks durations: which, and how to supply them. They stand as zero."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "jobs", sorted(self.jobs, key=lambda job: job.arrival_s))
+        object.__setattr__(self, "jobs", sorted(self.jobs, key=attrgetter("arrival_s")))
+
+    def check_durations(self) -> None:
+        """A workload without them can be inspected, but not run or learnt from."""
+        if self.missing_durations:
+            raise InputError(self.missing_durations)

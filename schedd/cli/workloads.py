@@ -9,13 +9,26 @@ from schedd.cli import flags
 from schedd.cli.output import print_json, print_table, writing
 from sim.errors import InputError
 
+Columns = Annotated[
+    str | None,
+    typer.Option(
+        help="The columns of a table with no header, such as JobID,User,Submit,Start,End,NCPUS.",
+        metavar="NAME,...",
+    ),
+]
 
-def inspect(file: Path, profiles: flags.Profiles = None, as_json: flags.Json = False) -> None:
-    """Count what a workload file or an event log holds."""
+
+def inspect(
+    file: Path,
+    profiles: flags.Profiles = None,
+    columns: Columns = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Count what a workload file or a trace holds."""
     from sim.traces import read_workload
     from sim.traces.profiles import read_profiles
 
-    workload = read_workload(file, read_profiles(profiles) if profiles else None)
+    workload = read_workload(file, read_profiles(profiles) if profiles else None, columns)
     dags = [job.dag for job in workload.jobs]
     counts = {
         "format": workload.format,

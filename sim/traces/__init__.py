@@ -8,8 +8,13 @@ from sim.traces import native, sequence, spark
 from sim.workload import Dag, Workload
 
 
-def read_workload(path: Path, profiles: Mapping[str, Dag] | None = None) -> Workload:
-    """`profiles` supplies the jobs that an arrival sequence names."""
+def read_workload(
+    path: Path, profiles: Mapping[str, Dag] | None = None, columns: str | None = None
+) -> Workload:
+    """`profiles` supplies the jobs that an arrival sequence names.
+
+    `columns` names the columns of a table that has no header, with commas between them.
+    """
     with located(path):
         if not path.exists():
             raise InputError("no such file or folder")

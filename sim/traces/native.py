@@ -62,6 +62,8 @@ _JOB: Schema = {
     "fingerprint": ("fingerprint", text, ""),
     "input_bytes": ("input_bytes", number, 0),
     "recorded_jct": ("recorded_jct_s", parse_duration, None),
+    "recorded_wait": ("recorded_wait_s", parse_duration, None),
+    "user": ("user", text, ""),
 }
 
 
