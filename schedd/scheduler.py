@@ -18,10 +18,11 @@ from schedd.core.wire import write_plan
 from schedd.history import database
 from schedd.history.keeper import History
 from schedd.metrics import Metrics, source_label
+from schedd.served import Instance, Shelf
 from schedd.settings import EVERY_CLUSTER, Overrides, Setting, Settings
 from schedd.v1 import scheduler_pb2 as pb
 from sim.errors import InputError
-from sim.plan import Policy
+from sim.plan import Plan, Policy
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +59,7 @@ class _Connection:
     history: History
     planner: Planner
     runner: PolicyRunner
+    policy: Instance = field(default_factory=Instance)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     session: str | None = None
     sequence: int = 0
@@ -73,7 +75,7 @@ class Scheduler:
     """Belongs to one event loop."""
 
     def __init__(self, options: Options, load: Callable[[str], Policy] = load_policy) -> None:
-        self._options, self._load = options, load
+        self._options = options
         self._connections: dict[str, _Connection] = {}
         self._fallback, self._arrival_order = load_policy("srpt"), load_policy("fifo")
         self.metrics = Metrics(self._observed_clusters, self._observed_models)
@@ -81,12 +83,17 @@ class Scheduler:
         folder = options.state_dir
         settings_path = folder / settings.FILE_NAME if folder and options.stores_settings else None
         self._settings = Settings(Setting(options.mode, options.policy), settings_path)
-        self._policies = {options.policy: load(options.policy)}
-        self.adopt_overrides(self._settings.overrides)
+        self._settings_changes = 0
+        self._log_overrides()
+        self._shelf = Shelf(load)
+        self._shelf.policies[options.policy] = load(options.policy)
+        self._shelf.stock(self._settings.policies())
         history_path = folder / database.FILE_NAME if folder else None
         self._history = History(history_path, self.metrics.history_errors.inc)
 
     def close(self) -> None:
+        for name in list(self._connections):
+            self._disconnect(name)
         self._history.close()
 
     async def sync(self, request: pb.SyncRequest) -> pb.SyncResponse:
@@ -114,7 +121,7 @@ class Scheduler:
             is_replay = connection.state.source == pb.SOURCE_REPLAY
             if now_s - connection.heard_at_s >= silent_for_s / (10 if is_replay else 1):
                 log.info("cluster %r has gone silent and is forgotten", name)
-                del self._connections[name]
+                self._disconnect(name)
 
     def list_jobs(self, cluster: str = "") -> list[pb.JobStatus]:
         return [job for standing in self._standings(cluster) for job in standing.jobs()]
@@ -150,30 +157,40 @@ class Scheduler:
         return self._settings.overrides
 
     def adopt_overrides(self, overrides: Overrides) -> None:
-        """Obey what `schedd mode` set earlier, or on another replica."""
-        self._settings.overrides = overrides
-        if overrides:
-            log.info("set by `schedd mode`, over the flags: %s", overrides)
-        for name in self._settings.policies() - self._policies.keys():
-            try:
-                self._policies[name] = self._load(name)
-            except InputError as error:
-                log.error("the stored policy %r cannot be loaded; srpt answers: %s", name, error)
+        """Obey what `schedd mode` set on another replica. srpt answers while a policy loads."""
+        if overrides != self._settings.overrides:
+            self._settings.overrides = overrides
+            self._settings_changes += 1
+            self._log_overrides()
+        self._shelf.stock_in_background(self._settings.policies())
 
-    def update_settings(self, request: pb.UpdateSettingsRequest) -> None:
-        """Raises OSError if the change is in force but could not be stored."""
+    async def update_settings(self, request: pb.UpdateSettingsRequest) -> None:
+        """A policy that is named is read anew; the old one answers until then.
+
+        Raises OSError if the change is in force but could not be stored.
+        """
         changes = {}
         if request.mode:
             if request.mode not in _MODE_NAMES:
                 raise InputError(f"unknown mode {request.mode}")
             changes["mode"] = _MODE_NAMES[request.mode]
         if request.policy:
-            self._policies[request.policy] = self._load(request.policy)
+            changes_before = self._settings_changes
+            policy = await self._shelf.load(request.policy)
+            # Or a slow `mode on --policy P` would undo a `mode off` that came after it.
+            if self._settings_changes != changes_before:
+                raise InputError("the settings changed while the policy was loading; try again")
+            self._shelf.policies[request.policy] = policy
             changes["policy"] = request.policy
         log.info(
             "settings of %r changed: %s", request.cluster or "every cluster", changes or "reset"
         )
+        self._settings_changes += 1
         self._settings.update(request.cluster, changes, request.reset)
+
+    def _log_overrides(self) -> None:
+        if self.overrides:
+            log.info("set by `schedd mode`, over the flags: %s", self.overrides)
 
     def _accept(self, request: pb.SyncRequest) -> _Connection | None:
         """Apply the request's events if they are the next ones. None if there is a gap."""
@@ -195,6 +212,7 @@ class Scheduler:
         state = state.after(request.events, request.now_s)
 
         if connection is None or connection.state.source != state.source:
+            self._disconnect(request.cluster)
             connection = self._connections[request.cluster] = self._connect(state)
         connection.session, connection.sequence = request.session, request.sequence
         connection.state, connection.response = state, None
@@ -210,6 +228,10 @@ class Scheduler:
             Planner(self._options.idle_limit_s, self._fallback),
             PolicyRunner(self._options.policy_budget_s),
         )
+
+    def _disconnect(self, cluster: str) -> None:
+        if connection := self._connections.pop(cluster, None):
+            connection.policy.close()
 
     def _record_ends(self, cluster: str, connection: _Connection) -> None:
         state, recent = connection.state, connection.recent_ends
@@ -231,6 +253,7 @@ class Scheduler:
         assess(view.snapshot, connection.history.memory)
         response = pb.SyncResponse(mode=_WIRE_MODES[mode])
         if mode == "off":
+            connection.policy.close()
             plan = self._arrival_order.plan(view.snapshot)  # Only so that jobs can be listed.
         else:
             decision = await self._decide(cluster, connection, view, policy)
@@ -245,12 +268,8 @@ class Scheduler:
     async def _decide(
         self, cluster: str, connection: _Connection, view: View, name: str
     ) -> Decision:
-        policy = self._policies.get(name, self._fallback)
+        policy, proposal = await self._propose(connection, view, name)
         guarded = policy.guarded if self._options.guarded is None else self._options.guarded
-        if name in self._policies:
-            proposal = await connection.runner.propose(policy, view.snapshot)
-        else:
-            proposal = Failure(Fault.ERROR, "it could not be loaded")
         guard = self._options.guard._replace(enabled=guarded)
         decision = connection.planner.settle(view.snapshot, policy, proposal, guard)
 
@@ -261,6 +280,18 @@ class Scheduler:
                 log.warning("cluster %r: srpt answers for %s: %s", cluster, name, failure.detail)
         connection.fault = failure.fault if failure else None
         return decision
+
+    async def _propose(
+        self, connection: _Connection, view: View, name: str
+    ) -> tuple[Policy, Plan | Failure]:
+        if name not in self._shelf.policies:
+            connection.policy.close()
+            return self._fallback, Failure(Fault.ERROR, self._shelf.why_missing(name))
+        try:
+            policy = connection.policy.of(self._shelf.policies[name])
+        except Exception as error:
+            return self._fallback, Failure(Fault.ERROR, repr(error))
+        return policy, await connection.runner.propose(policy, view.snapshot)
 
     def _standings(self, cluster: str) -> list[Standing]:
         return [
@@ -279,5 +310,5 @@ class Scheduler:
         in_use = {
             self._settings.of(name).policy for name in (EVERY_CLUSTER, *self._settings.overrides)
         }
-        for name in sorted(in_use & self._policies.keys()):
-            yield name, getattr(self._policies[name], "digest", "")
+        for name in sorted(in_use & self._shelf.policies.keys()):
+            yield name, getattr(self._shelf.policies[name], "digest", "")

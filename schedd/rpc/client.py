@@ -12,6 +12,8 @@ from schedd.v1 import scheduler_pb2_grpc as pb_grpc
 from sim.errors import InputError
 
 DEFAULT_TARGET = "127.0.0.1:7450"
+LOADING_TIMEOUT_S = 600.0
+"""The daemon may have to compile a policy before it answers that it has switched."""
 
 _Response = TypeVar("_Response")
 _REFUSALS = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.NOT_FOUND)
@@ -74,13 +76,19 @@ class Client:
         request = pb.UpdateSettingsRequest(
             cluster=cluster, mode=wire_mode, policy=policy, reset=reset
         )
-        return list(self._call(self._stub.UpdateSettings, request).settings)
+        if policy:
+            self.settings()  # So that a daemon that is not there is not waited for as long.
+        timeout_s = max(self._timeout_s, LOADING_TIMEOUT_S) if policy else None
+        return list(self._call(self._stub.UpdateSettings, request, timeout_s).settings)
 
     def _call(
-        self, method: "grpc.UnaryUnaryMultiCallable[Any, _Response]", request: Any
+        self,
+        method: "grpc.UnaryUnaryMultiCallable[Any, _Response]",
+        request: Any,
+        timeout_s: float | None = None,
     ) -> _Response:
         try:
-            return method(request, timeout=self._timeout_s, wait_for_ready=True)
+            return method(request, timeout=timeout_s or self._timeout_s, wait_for_ready=True)
         except grpc.RpcError as error:
             if error.code() in _REFUSALS:
                 raise InputError(error.details()) from None

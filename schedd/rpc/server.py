@@ -87,7 +87,7 @@ class _Service(pb_grpc.SchedulerServiceServicer):
     ) -> pb.UpdateSettingsResponse:
         async with _refusals(context):
             try:
-                self._scheduler.update_settings(request)
+                await self._scheduler.update_settings(request)
                 if self._share_settings:
                     await self._share_settings()
             except OSError as error:

@@ -28,6 +28,10 @@ def sync(scheduler, request):
     return asyncio.run(scheduler.sync(request))
 
 
+def update(scheduler, **change):
+    asyncio.run(scheduler.update_settings(pb.UpdateSettingsRequest(**change)))
+
+
 def order(response):
     return [job.job for job in response.plan.jobs]
 
@@ -286,27 +290,27 @@ def test_the_mode_is_set_for_one_cluster_a_group_or_all(scheduler):
         request = {"sequence": next(sequences), "group": "spark"}
         return [sync(scheduler, whole_state(cluster=name, **request)).mode for name in "ab"]
 
-    scheduler.update_settings(pb.UpdateSettingsRequest(cluster="spark", mode=pb.MODE_SHADOW))
-    scheduler.update_settings(pb.UpdateSettingsRequest(cluster="a", mode=pb.MODE_ON))
+    update(scheduler, cluster="spark", mode=pb.MODE_SHADOW)
+    update(scheduler, cluster="a", mode=pb.MODE_ON)
     assert modes() == [pb.MODE_ON, pb.MODE_SHADOW]
-    scheduler.update_settings(pb.UpdateSettingsRequest(mode=pb.MODE_OFF))
+    update(scheduler, mode=pb.MODE_OFF)
     assert modes() == [pb.MODE_OFF, pb.MODE_OFF]
     assert not sync(scheduler, changes(2)).HasField("plan")
-    scheduler.update_settings(pb.UpdateSettingsRequest(reset=True))
+    update(scheduler, reset=True)
     assert modes() == [pb.MODE_ON, pb.MODE_ON]
 
 
 def test_an_unknown_policy_changes_no_setting(scheduler):
     with pytest.raises(InputError, match="unknown policy"):
-        scheduler.update_settings(pb.UpdateSettingsRequest(mode=pb.MODE_OFF, policy="best"))
+        update(scheduler, mode=pb.MODE_OFF, policy="best")
 
     assert sync(scheduler, changes(2)).mode == pb.MODE_ON
 
 
 def test_srpt_answers_for_a_stored_policy_whose_weights_are_gone(tmp_path):
     options = Options(state_dir=tmp_path)
-    change = pb.UpdateSettingsRequest(policy=f"decima:{tmp_path / 'gone'}")
-    Scheduler(options, load=lambda _: load_policy("decima")).update_settings(change)
+    first = Scheduler(options, load=lambda _: load_policy("decima"))
+    update(first, policy=f"decima:{tmp_path / 'gone'}")
 
     restarted = Scheduler(options)
 

@@ -1,0 +1,89 @@
+"""The policies that a daemon has loaded, and each cluster's own instance of one."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from typing import Protocol, runtime_checkable
+
+from schedd.background import off_the_loop
+from sim.errors import InputError
+from sim.plan import Policy
+
+log = logging.getLogger(__name__)
+
+
+@runtime_checkable
+class Stateful(Protocol):
+    """A policy that remembers something between plans, so that clusters cannot share it."""
+
+    def for_cluster(self) -> Policy:
+        """A new instance. It is called on the event loop, so it must be quick."""
+
+
+@runtime_checkable
+class Closable(Protocol):
+    def close(self) -> None:
+        """Must be quick. A call of `plan` that overran its budget may still be running."""
+
+
+class Instance:
+    """One cluster's instance of whichever policy is in force there."""
+
+    def __init__(self) -> None:
+        self._loaded: Policy | None = None
+        self._own: Policy | None = None
+
+    def of(self, loaded: Policy) -> Policy:
+        if loaded is not self._loaded:
+            self.close()
+            self._own = loaded.for_cluster() if isinstance(loaded, Stateful) else None
+            self._loaded = loaded
+        return self._own or loaded
+
+    def close(self) -> None:
+        own, self._own, self._loaded = self._own, None, None
+        if isinstance(own, Closable):
+            try:
+                own.close()
+            except Exception:
+                log.exception("a policy failed to close")
+
+
+class Shelf:
+    """Loaded policies by name. Loading may compile, so a running daemon does it on a thread."""
+
+    def __init__(self, load: Callable[[str], Policy]) -> None:
+        self.policies: dict[str, Policy] = {}
+        self._load = load
+        self._loading: dict[str, asyncio.Task[None]] = {}
+
+    async def load(self, name: str) -> Policy:
+        """Reads the policy anew, and does not shelve it. Raises InputError."""
+        return await off_the_loop(lambda: self._load(name))
+
+    def stock(self, names: Iterable[str]) -> None:
+        """Load those that are missing, before the daemon serves."""
+        for name in set(names) - self.policies.keys():
+            try:
+                self.policies[name] = self._load(name)
+            except InputError as error:
+                _report_unloadable(name, error)
+
+    def stock_in_background(self, names: Iterable[str]) -> None:
+        for name in set(names) - self.policies.keys() - self._loading.keys():
+            self._loading[name] = asyncio.create_task(self._stock_one(name))
+
+    def why_missing(self, name: str) -> str:
+        return "it is still being loaded" if name in self._loading else "it could not be loaded"
+
+    async def _stock_one(self, name: str) -> None:
+        try:
+            self.policies.setdefault(name, await self.load(name))
+        except InputError as error:
+            _report_unloadable(name, error)
+        finally:
+            del self._loading[name]
+
+
+def _report_unloadable(name: str, error: InputError) -> None:
+    log.error("the stored policy %r cannot be loaded; srpt answers: %s", name, error)
