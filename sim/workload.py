@@ -1,5 +1,6 @@
 """Jobs as they truly are. Only the engine reads these; a policy sees a snapshot."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -64,12 +65,16 @@ class Stage:
     """This many tasks must start together."""
     signature: str = ""
     """Equal for the same stage in other runs of the job. Default: the id."""
+    limit_s: float = math.inf
+    """A task is ended once it has run this long, as at a batch system's time limit."""
 
     def __post_init__(self) -> None:
         check_size("duration", self.duration_s)
         check_size("spread", self.spread)
         check_size("estimate", self.estimate_s or 0.0)
         check_size("delay", self.delay_s)
+        if not self.limit_s > 0:
+            raise InputError(f"limit must be positive, but is {self.limit_s}")
         check_resources(self.resources)
         if not 1 <= self.tasks <= MAX_TASKS:
             raise InputError(f"tasks must be from 1 to {MAX_TASKS}, but is {self.tasks}")
@@ -165,6 +170,8 @@ class Workload:
     """A sentence for each thing that the file does not say and the reader chose."""
     missing_durations: str = ""
     """If the file lacks durations: which, and how to supply them. They stand as zero."""
+    recorded_policy: str = ""
+    """The policy that stands for the scheduler under which the trace was recorded, if known."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "jobs", sorted(self.jobs, key=attrgetter("arrival_s")))

@@ -1,6 +1,7 @@
 """schedd's own workload format, in YAML or JSON. docs/workloads.md defines it."""
 
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -42,6 +43,7 @@ _STAGE: Schema = {
     "durations": ("recorded_s", list_of(parse_duration), ()),
     "spread": ("spread", number, 0),
     "estimate": ("estimate_s", parse_duration, None),
+    "limit": ("limit_s", parse_duration, math.inf),
     "delay": ("delay_s", parse_duration, 0),
     "resources": ("resources", _resources, ONE_SLOT),
     "gang": ("gang", whole_number, 0),
@@ -84,6 +86,7 @@ def read(path: Path) -> Workload:
     _check_version(document)
     sections: dict[str, Parser] = {
         "version": text,
+        "recorded_policy": text,
         "cluster": _read_cluster,
         "queues": mapping_of(_read_queue),
         "dags": mapping_of(lambda dag: Dag(**_named(fields(dag, _DAG_PARSERS, "stages"), _DAG))),
@@ -92,7 +95,13 @@ def read(path: Path) -> Workload:
     dags = found.get("dags", {})
     read_jobs = {"jobs": list_of(lambda job: read_job(job, dags))}
     jobs = fields({"jobs": document.pop("jobs", None)}, read_jobs, "jobs")["jobs"]
-    return Workload(path.name, jobs, found.get("cluster"), found.get("queues", {}))
+    return Workload(
+        name=path.name,
+        jobs=jobs,
+        cluster=found.get("cluster"),
+        queues=found.get("queues", {}),
+        recorded_policy=found.get("recorded_policy", ""),
+    )
 
 
 def read_job(value: Any, dags: Mapping[str, Dag]) -> Job:
@@ -151,6 +160,8 @@ def _read_cluster(value: Any) -> Cluster:
 def write(workload: Workload, out: TextIO) -> None:
     """Write JSON, a line for each job. Measured stages are written as their means."""
     head: dict[str, Any] = {"version": VERSION}
+    if workload.recorded_policy:
+        head["recorded_policy"] = workload.recorded_policy
     if cluster := workload.cluster:
         nodes = [{"count": g.count, "resources": dict(g.resources)} for g in cluster.node_groups]
         head["cluster"] = {"nodes": nodes, "move_delay": cluster.move_delay_s}

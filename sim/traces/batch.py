@@ -1,0 +1,103 @@
+"""The jobs of a batch system, each of which holds a fixed number of slots from start to end."""
+
+import math
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from types import MappingProxyType
+from typing import NamedTuple
+
+from sim.cluster import DEFAULT_QUEUE, SLOTS, Cluster, Queue, Resources
+from sim.traces.sizing import Use, largest_task, peak_use
+from sim.workload import Dag, Job, Stage, Workload
+
+
+class Run(NamedTuple):
+    """What a log says of one job."""
+
+    name: str
+    arrival_s: float
+    duration_s: float
+    slots: float
+    """For each task."""
+    wait_s: float | None = None
+    requested_s: float | None = None
+    user: str = ""
+    program: str = ""
+    """What the user calls the job, or the executable: it is the same from run to run."""
+    queue: str = DEFAULT_QUEUE
+    tasks: int = 1
+    priority: int = 0
+
+
+def job_of(run: Run, epoch_s: float = 0.0, *, ends_at_request: bool = False) -> Job:
+    """A job that failed counts as any other: it held its slots, and nobody knew in advance."""
+    requested_s = run.requested_s or None
+    limit_s = requested_s if requested_s and ends_at_request else math.inf
+    return Job(
+        name=run.name,
+        arrival_s=run.arrival_s - epoch_s,
+        dag=_dag(run.duration_s, run.tasks, run.slots, requested_s, limit_s),
+        queue=sys.intern(run.queue),
+        priority=run.priority,
+        fingerprint=sys.intern(f"{run.user}/{run.program}") if run.user or run.program else "",
+        recorded_jct_s=None if run.wait_s is None else run.wait_s + run.duration_s,
+        user=sys.intern(run.user),
+        recorded_wait_s=run.wait_s,
+    )
+
+
+def sized_by_use(name: str, jobs: Sequence[Job]) -> Workload:
+    """On one pool of as many slots as the jobs ever held, which queues share as they did then."""
+    if not jobs:
+        return Workload(name, jobs, exact=False)
+    slots = math.ceil(max(peak_use(_uses(jobs)), largest_task(jobs)))
+    if any(job.recorded_wait_s is not None for job in jobs):
+        basis = "the most that its jobs held at once"
+    else:
+        basis = "enough that no job waits, as there are no start times"
+    assumptions = [f"The cluster is one pool of {slots:,} slots: {basis}."]
+    if queues := _queues(jobs):
+        assumptions.append("Each queue's weight is the most slots that it held at once.")
+    cluster = Cluster.of_slots(slots)
+    return Workload(name, jobs, cluster, queues, exact=False, assumptions=tuple(assumptions))
+
+
+@lru_cache(maxsize=2**14)
+def _dag(
+    duration_s: float, tasks: int, slots: float, requested_s: float | None, limit_s: float
+) -> Dag:
+    stage = Stage(
+        id="0",
+        duration_s=duration_s,
+        tasks=tasks,
+        resources=in_slots(slots),
+        estimate_s=requested_s,
+        limit_s=limit_s,
+        signature=sys.intern(f"{slots:g}x{requested_s or 0:.0f}"),
+    )
+    return Dag((stage,))
+
+
+@lru_cache(maxsize=2**12)
+def in_slots(slots: float) -> Resources:
+    """Shared, as a mapping of its own would double a job's memory."""
+    return MappingProxyType({SLOTS: float(slots)})
+
+
+def _uses(jobs: Sequence[Job]) -> Iterator[Use]:
+    for job in jobs:
+        (stage,) = job.dag.stages
+        start_s = job.arrival_s + (job.recorded_wait_s or 0.0)
+        yield start_s, start_s + stage.duration_s, stage.tasks * stage.resources[SLOTS]
+
+
+def _queues(jobs: Sequence[Job]) -> Mapping[str, Queue]:
+    """Equal weights would have the guard hand a small partition as much as a large one."""
+    members = defaultdict(list)
+    for job in jobs:
+        members[job.queue].append(job)
+    if len(members) == 1:
+        return {}
+    return {name: Queue(peak_use(_uses(its_jobs)) or 1.0) for name, its_jobs in members.items()}
