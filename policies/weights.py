@@ -1,0 +1,78 @@
+"""A model's weights as a file: safetensors, with versions and the recipe in its metadata."""
+
+import hashlib
+import json
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from sim.compiled import Floats32
+from sim.errors import InputError, located
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class WeightsFormat:
+    """How one model's flat vector of parameters is stored."""
+
+    model: str
+    feature_version: int
+    shapes: Mapping[str, tuple[int, ...]]
+    """Every tensor, in the order in which they are laid end to end."""
+
+    @property
+    def size(self) -> int:
+        return sum(map(math.prod, self.shapes.values()))
+
+    def split(self, parameters: Floats32) -> dict[str, Floats32]:
+        """The named tensors, as views of the vector."""
+        ends = np.cumsum([math.prod(shape) for shape in self.shapes.values()])
+        parts = zip(self.shapes.items(), np.split(parameters, ends[:-1]), strict=True)
+        return {name: part.reshape(shape) for (name, shape), part in parts}
+
+    def save(self, path: Path, parameters: Floats32, recipe: Mapping[str, object]) -> None:
+        """Replace the file in one step, so that a reader never sees half of it."""
+        partial = path.with_name(f".{path.name}.{os.getpid()}")
+        metadata = self._versions | {"recipe": json.dumps(recipe)}
+        partial.write_bytes(save(self.split(parameters), metadata))
+        partial.replace(path)
+
+    def load(self, path: Path) -> Floats32:
+        with located(path):
+            try:
+                with safe_open(path, "numpy") as file:  # type: ignore[no-untyped-call,unused-ignore]
+                    self._check_versions(file.metadata() or {})
+                    tensors = {name: file.get_tensor(name) for name in self.shapes}
+            except (OSError, SafetensorError, TypeError) as error:
+                raise InputError(f"cannot be read as {self.model} weights: {error}") from None
+            for name, tensor in tensors.items():
+                if tensor.shape != self.shapes[name]:
+                    raise InputError(f"{name} has shape {tensor.shape}, not {self.shapes[name]}")
+                if not np.isfinite(tensor).all():
+                    raise InputError(f"{name} holds values that are not finite")
+        return np.concatenate([tensor.ravel() for tensor in tensors.values()], dtype=np.float32)
+
+    @property
+    def _versions(self) -> dict[str, str]:
+        return {
+            "model": self.model,
+            "format_version": str(FORMAT_VERSION),
+            "feature_version": str(self.feature_version),
+        }
+
+    def _check_versions(self, metadata: Mapping[str, str]) -> None:
+        for key, expected in self._versions.items():
+            if (found := metadata.get(key)) != expected:
+                raise InputError(f"its {key} is {found!r}; this schedd reads {expected!r}")
+
+
+def digest_of(parameters: Floats32) -> str:
+    """Tells one set of weights from another."""
+    return hashlib.sha256(parameters.tobytes()).hexdigest()[:12]
