@@ -51,6 +51,7 @@ class Options:
     guard: Guard = field(default_factory=Guard)
     policy_budget_s: float = 1.0
     idle_limit_s: float = DEFAULT_IDLE_LIMIT_S
+    load: Callable[[str], Policy] = load_policy
 
 
 @dataclass
@@ -74,7 +75,7 @@ class _Connection:
 class Scheduler:
     """Belongs to one event loop."""
 
-    def __init__(self, options: Options, load: Callable[[str], Policy] = load_policy) -> None:
+    def __init__(self, options: Options) -> None:
         self._options = options
         self._connections: dict[str, _Connection] = {}
         self._fallback, self._arrival_order = load_policy("srpt"), load_policy("fifo")
@@ -85,8 +86,8 @@ class Scheduler:
         self._settings = Settings(Setting(options.mode, options.policy), settings_path)
         self._settings_changes = 0
         self._log_overrides()
-        self._shelf = Shelf(load)
-        self._shelf.policies[options.policy] = load(options.policy)
+        self._shelf = Shelf(options.load)
+        self._shelf.policies[options.policy] = options.load(options.policy)
         self._shelf.stock(self._settings.policies())
         history_path = folder / database.FILE_NAME if folder else None
         self._history = History(history_path, self.metrics.history_errors.inc)

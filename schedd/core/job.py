@@ -59,6 +59,7 @@ class ActiveJob:
         self.row: Table = np.zeros(1, JOB)
         for column in ("submitted_s", "input_bytes", "priority", "open", "continuous"):
             self.row[column] = getattr(submitted, column)
+        self.row["serial"] = key_of(self.id)
         told = submitted.HasField("widening")
         self.row["widening_hint"] = submitted.widening if told else math.nan
         self.row["unseen_hint_s"] = math.nan

@@ -43,7 +43,7 @@ def metric(scheduler, name, **labels):
 
 
 def serving(alter, **options):
-    return Scheduler(Options(policy="altered", **options), load=lambda _: Altered(alter))
+    return Scheduler(Options(policy="altered", load=lambda _: Altered(alter), **options))
 
 
 @pytest.fixture
@@ -308,11 +308,10 @@ def test_an_unknown_policy_changes_no_setting(scheduler):
 
 
 def test_srpt_answers_for_a_stored_policy_whose_weights_are_gone(tmp_path):
-    options = Options(state_dir=tmp_path)
-    first = Scheduler(options, load=lambda _: load_policy("decima"))
+    first = Scheduler(Options(state_dir=tmp_path, load=lambda _: load_policy("decima")))
     update(first, policy=f"decima:{tmp_path / 'gone'}")
 
-    restarted = Scheduler(options)
+    restarted = Scheduler(Options(state_dir=tmp_path))
 
     assert sync(restarted, whole_state(submitted("job"))).plan.policy == "srpt"
     assert metric(restarted, "schedd_fallbacks_total", reason="error") == 1

@@ -38,10 +38,8 @@ def change(**fields):
 
 def test_each_cluster_has_its_own_instance_until_it_or_the_policy_goes():
     counting = Counting()
-    scheduler = Scheduler(
-        Options("counting", policy_budget_s=600),
-        load=lambda name: counting if name == "counting" else load_policy(name),
-    )
+    policies = {"counting": counting, "fifo": load_policy("fifo")}
+    scheduler = Scheduler(Options("counting", policy_budget_s=600, load=policies.get))
 
     def closes():
         return [instance.closes for instance in counting.instances]
@@ -75,7 +73,7 @@ def slow():
         assert name != "fifo" or release.wait(60)
         return load_policy(name)
 
-    return Scheduler(Options(policy_budget_s=600), load), release
+    return Scheduler(Options(policy_budget_s=600, load=load)), release
 
 
 def test_calls_are_answered_while_a_policy_loads_and_a_later_off_wins(slow):
