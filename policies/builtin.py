@@ -14,7 +14,7 @@ from policies.rules.easy import easy
 from policies.rules.fair import weighted_fair
 from policies.rules.queueing import critical_path, fifo, oldest_task, sjf_cp
 from policies.rules.srpt import CONSTANTS, srpt
-from policies.rules.tetris import tetris
+from policies.rules.tetris import WORK_WEIGHT, tetris
 from sim.compiled import Floats32, kernel
 from sim.plan import Plan
 from sim.snapshot import Snapshot
@@ -75,6 +75,8 @@ def load_builtin(name: str) -> Builtin:
 def tuned_rule(name: str, constants: Mapping[str, float]) -> Builtin:
     if name == "srpt":
         return builtin(name, (constants[constant] for constant in CONSTANTS))
+    if name == "tetris":
+        return builtin(name, [constants.get("work_weight", WORK_WEIGHT)])
     return builtin(name, [constants.get("exponent", 0.0), constants.get("lends", True)])
 
 
@@ -89,7 +91,7 @@ def propose(snapshot: Snapshot, kind: int, parameters: Floats32) -> Plan:
     if kind == CRITICAL_PATH:
         return critical_path(snapshot)
     if kind == TETRIS:
-        return tetris(snapshot)
+        return tetris(snapshot, float(parameters[0]))
     if kind == EASY:
         return easy(snapshot)
     if kind == OLDEST_TASK:
