@@ -576,6 +576,26 @@ class StageProgressed(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class ResourcesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     JOB_FIELD_NUMBER: _builtins.int
     STAGE_FIELD_NUMBER: _builtins.int
     RUNNING_FIELD_NUMBER: _builtins.int
@@ -586,6 +606,9 @@ class StageProgressed(_message.Message):
     TASKS_FIELD_NUMBER: _builtins.int
     FIRST_START_S_FIELD_NUMBER: _builtins.int
     ENDED_S_FIELD_NUMBER: _builtins.int
+    READY_S_FIELD_NUMBER: _builtins.int
+    RESOURCES_FIELD_NUMBER: _builtins.int
+    GANG_FIELD_NUMBER: _builtins.int
     job: _builtins.str
     stage: _builtins.str
     running: _builtins.int
@@ -601,6 +624,15 @@ class StageProgressed(_message.Message):
     """When the stage's first task started. Unset until one has."""
     ended_s: _builtins.float
     """When the stage finished. Default: the time of the request that first says it has."""
+    ready_s: _builtins.float
+    """When its first task was handed to the cluster, as by the creation of a pod. With it, a
+    replay of the history can tell a workflow engine's delay from a wait for room.
+    """
+    gang: _builtins.int
+    @_builtins.property
+    def resources(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """If given, these replace the stage's own, which may have been declared before they were known."""
+
     def __init__(
         self,
         *,
@@ -614,21 +646,32 @@ class StageProgressed(_message.Message):
         tasks: _builtins.int | None = ...,
         first_start_s: _builtins.float | None = ...,
         ended_s: _builtins.float | None = ...,
+        ready_s: _builtins.float | None = ...,
+        resources: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        gang: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_ended_s", b"_ended_s", "_first_start_s", b"_first_start_s", "_tasks", b"_tasks", "ended_s", b"ended_s", "first_start_s", b"first_start_s", "tasks", b"tasks"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_ended_s", b"_ended_s", "_first_start_s", b"_first_start_s", "_gang", b"_gang", "_ready_s", b"_ready_s", "_tasks", b"_tasks", "ended_s", b"ended_s", "first_start_s", b"first_start_s", "gang", b"gang", "ready_s", b"ready_s", "tasks", b"tasks"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ended_s", b"_ended_s", "_first_start_s", b"_first_start_s", "_tasks", b"_tasks", "ended_s", b"ended_s", "finished", b"finished", "finished_work_s", b"finished_work_s", "finished_work_squares", b"finished_work_squares", "first_start_s", b"first_start_s", "job", b"job", "running", b"running", "running_since_s", b"running_since_s", "stage", b"stage", "tasks", b"tasks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ended_s", b"_ended_s", "_first_start_s", b"_first_start_s", "_gang", b"_gang", "_ready_s", b"_ready_s", "_tasks", b"_tasks", "ended_s", b"ended_s", "finished", b"finished", "finished_work_s", b"finished_work_s", "finished_work_squares", b"finished_work_squares", "first_start_s", b"first_start_s", "gang", b"gang", "job", b"job", "ready_s", b"ready_s", "resources", b"resources", "running", b"running", "running_since_s", b"running_since_s", "stage", b"stage", "tasks", b"tasks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__ended_s: _TypeAlias = _typing.Literal["ended_s"]  # noqa: Y015
     _WhichOneofArgType__ended_s: _TypeAlias = _typing.Literal["_ended_s", b"_ended_s"]  # noqa: Y015
     _WhichOneofReturnType__first_start_s: _TypeAlias = _typing.Literal["first_start_s"]  # noqa: Y015
     _WhichOneofArgType__first_start_s: _TypeAlias = _typing.Literal["_first_start_s", b"_first_start_s"]  # noqa: Y015
+    _WhichOneofReturnType__gang: _TypeAlias = _typing.Literal["gang"]  # noqa: Y015
+    _WhichOneofArgType__gang: _TypeAlias = _typing.Literal["_gang", b"_gang"]  # noqa: Y015
+    _WhichOneofReturnType__ready_s: _TypeAlias = _typing.Literal["ready_s"]  # noqa: Y015
+    _WhichOneofArgType__ready_s: _TypeAlias = _typing.Literal["_ready_s", b"_ready_s"]  # noqa: Y015
     _WhichOneofReturnType__tasks: _TypeAlias = _typing.Literal["tasks"]  # noqa: Y015
     _WhichOneofArgType__tasks: _TypeAlias = _typing.Literal["_tasks", b"_tasks"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__ended_s) -> _WhichOneofReturnType__ended_s | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__first_start_s) -> _WhichOneofReturnType__first_start_s | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__gang) -> _WhichOneofReturnType__gang | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ready_s) -> _WhichOneofReturnType__ready_s | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__tasks) -> _WhichOneofReturnType__tasks | None: ...
 
@@ -910,6 +953,7 @@ class JobStatus(_message.Message):
     PREDICTED_START_S_FIELD_NUMBER: _builtins.int
     PREDICTED_FINISH_S_FIELD_NUMBER: _builtins.int
     NOW_S_FIELD_NUMBER: _builtins.int
+    FORECAST_POLICY_FIELD_NUMBER: _builtins.int
     cluster: _builtins.str
     job: _builtins.str
     name: _builtins.str
@@ -933,6 +977,10 @@ class JobStatus(_message.Message):
     predicted_finish_s: _builtins.float
     now_s: _builtins.float
     """The cluster's clock when this status was taken."""
+    forecast_policy: _builtins.str
+    """The policy that the forecast assumes: srpt in place of one that cannot be simulated quickly,
+    and the nearest to the cluster's own order unless the mode is on. Empty with no forecast.
+    """
     def __init__(
         self,
         *,
@@ -952,10 +1000,11 @@ class JobStatus(_message.Message):
         predicted_start_s: _builtins.float | None = ...,
         predicted_finish_s: _builtins.float | None = ...,
         now_s: _builtins.float = ...,
+        forecast_policy: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_hard_limit", b"_hard_limit", "_predicted_finish_s", b"_predicted_finish_s", "_predicted_start_s", b"_predicted_start_s", "_soft_limit", b"_soft_limit", "hard_limit", b"hard_limit", "predicted_finish_s", b"predicted_finish_s", "predicted_start_s", b"predicted_start_s", "soft_limit", b"soft_limit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hard_limit", b"_hard_limit", "_predicted_finish_s", b"_predicted_finish_s", "_predicted_start_s", b"_predicted_start_s", "_soft_limit", b"_soft_limit", "age_s", b"age_s", "cluster", b"cluster", "hard_limit", b"hard_limit", "job", b"job", "name", b"name", "now_s", b"now_s", "overdue", b"overdue", "predicted_finish_s", b"predicted_finish_s", "predicted_start_s", b"predicted_start_s", "priority", b"priority", "queue", b"queue", "rank", b"rank", "ready_tasks", b"ready_tasks", "remaining_work_s", b"remaining_work_s", "running_tasks", b"running_tasks", "soft_limit", b"soft_limit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hard_limit", b"_hard_limit", "_predicted_finish_s", b"_predicted_finish_s", "_predicted_start_s", b"_predicted_start_s", "_soft_limit", b"_soft_limit", "age_s", b"age_s", "cluster", b"cluster", "forecast_policy", b"forecast_policy", "hard_limit", b"hard_limit", "job", b"job", "name", b"name", "now_s", b"now_s", "overdue", b"overdue", "predicted_finish_s", b"predicted_finish_s", "predicted_start_s", b"predicted_start_s", "priority", b"priority", "queue", b"queue", "rank", b"rank", "ready_tasks", b"ready_tasks", "remaining_work_s", b"remaining_work_s", "running_tasks", b"running_tasks", "soft_limit", b"soft_limit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__hard_limit: _TypeAlias = _typing.Literal["hard_limit"]  # noqa: Y015
     _WhichOneofArgType__hard_limit: _TypeAlias = _typing.Literal["_hard_limit", b"_hard_limit"]  # noqa: Y015
