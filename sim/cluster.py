@@ -1,8 +1,11 @@
 """The machines that a workload runs on, and the queues that share them."""
 
+import bisect
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import chain
+from operator import attrgetter
 from types import MappingProxyType
 
 from sim.errors import InputError
@@ -14,6 +17,8 @@ ONE_SLOT: Resources = MappingProxyType({SLOTS: 1.0})
 DEFAULT_QUEUE = "default"
 LARGEST_SIZE = 1e30
 """Far above any real figure, and low enough that products of a few stay finite."""
+
+_time_of = attrgetter("at_s")
 
 
 def check_size(name: str, value: float) -> None:
@@ -54,13 +59,28 @@ class NodeGroup:
 
 
 @dataclass(frozen=True, slots=True)
+class Resize:
+    """The cluster's nodes from a time on. A node that leaves finishes the tasks that it runs."""
+
+    at_s: float
+    node_groups: tuple[NodeGroup, ...]
+
+    def __post_init__(self) -> None:
+        check_size("the time of a resize", self.at_s)
+
+
+@dataclass(frozen=True, slots=True)
 class Cluster:
     node_groups: tuple[NodeGroup, ...]
+    """Until the first resize."""
     move_delay_s: float = 0.0
     """What a task pays to start on room that its job was not already using."""
+    resizes: tuple[Resize, ...] = ()
+    """Sorted by time on construction. Of those at one time, the last counts."""
 
     def __post_init__(self) -> None:
         check_size("move delay", self.move_delay_s)
+        object.__setattr__(self, "resizes", tuple(sorted(self.resizes, key=_time_of)))
 
     @classmethod
     def of_slots(cls, slots: int, move_delay_s: float = 0.0) -> "Cluster":
@@ -68,15 +88,34 @@ class Cluster:
 
     @property
     def capacity(self) -> dict[str, float]:
-        """The total of each resource, sorted by name."""
-        names = sorted({name for group in self.node_groups for name in group.resources})
+        """The total at the start of each resource that it ever has, sorted by name."""
+        groups = chain(self.node_groups, *(resize.node_groups for resize in self.resizes))
+        names = sorted({name for group in groups for name in group.resources})
         return {
             name: sum(group.count * group.resources.get(name, 0.0) for group in self.node_groups)
             for name in names
         }
 
+    @property
+    def peak_capacity(self) -> dict[str, float]:
+        totals = [size.capacity for _, size in self.sizes()]
+        return {name: max(total.get(name, 0.0) for total in totals) for name in self.capacity}
+
+    def at(self, time_s: float) -> "Cluster":
+        """The cluster as it is at that time, with no resizes."""
+        past = bisect.bisect_right(self.resizes, time_s, key=_time_of)
+        return Cluster((self.resizes[past - 1] if past else self).node_groups, self.move_delay_s)
+
+    def sizes(self) -> list[tuple[float, "Cluster"]]:
+        """Each size that it takes, with the time from which it has it. The first is from 0."""
+        times_s = sorted({0.0, *map(_time_of, self.resizes)})
+        return [(time_s, self.at(time_s)) for time_s in times_s]
+
+    def fits(self, demand: Resources, gang: int) -> bool:
+        return sum(group.tasks_held(demand) for group in self.node_groups) >= max(gang, 1)
+
     def check_fits(self, demand: Resources, gang: int) -> None:
-        if sum(group.tasks_held(demand) for group in self.node_groups) < max(gang, 1):
+        if not self.fits(demand, gang):
             what = f"a gang of {gang} tasks, each of" if gang > 1 else "a task of"
             shapes = "; ".join(f"{g.count} x ({describe(g.resources)})" for g in self.node_groups)
             raise InputError(

@@ -7,9 +7,21 @@ while advance(world):
 """
 
 from sim.engine.adoption import adopt
+from sim.engine.capacity import check_finished
 from sim.engine.loop import advance
 from sim.engine.observer import observe
-from sim.engine.script import Script, pack
+from sim.engine.packer import pack
+from sim.engine.script import Script
 from sim.engine.world import Knowledge, World, new_world
 
-__all__ = ["Knowledge", "Script", "World", "adopt", "advance", "new_world", "observe", "pack"]
+__all__ = [
+    "Knowledge",
+    "Script",
+    "World",
+    "adopt",
+    "advance",
+    "check_finished",
+    "new_world",
+    "observe",
+    "pack",
+]

@@ -25,6 +25,8 @@ def adopt(world: World, snapshot: Snapshot, plan: Plan) -> None:
     live_row = np.empty(len(snapshot.stages), np.int64)
     for row, seen in enumerate(snapshot.jobs):
         job = world.jobs[row]
+        if math.isnan(world.outcomes[job.serial].estimated_s):
+            world.outcomes[job.serial].estimated_s = _estimated_s(snapshot, seen)
         job.last_entry = -1
         job.tier, job.hard_limit = plan.limits[row].tier, plan.limits[row].hard
         job.soft_limit = min(plan.limits[row].soft, job.hard_limit)
@@ -43,6 +45,14 @@ def adopt(world: World, snapshot: Snapshot, plan: Plan) -> None:
         if entry_tier != tier:
             tier, tier_end = entry_tier, index + 1
         entry.tier_end = tier_end
+
+
+@inlined
+def _estimated_s(snapshot: Snapshot, job: Row) -> float:
+    work_s: float = job.unseen_s
+    for stage in snapshot.stages[job.first_stage : job.first_stage + job.stage_count]:
+        work_s += stage.tasks * stage.task_s
+    return work_s
 
 
 @inlined

@@ -3,6 +3,7 @@
 import math
 
 from sim.compiled import Row, inlined
+from sim.engine.capacity import fits_when_idle, starting_together
 from sim.engine.lifecycle import launch_task
 from sim.engine.room import add, choose_node, reserve, tasks_that_fit
 from sim.engine.slots import kept_by_all
@@ -51,10 +52,11 @@ def _serve(world: World, entry: Row, walk: int) -> None:
     while stage.ready > 0 and entry.tasks > 0 and job.running < limit:
         if walk != PAST_QUEUE_SHARE and _at_share(world, job.queue):
             return
-        together = max(1, script.stages[stage.spec].gang - stage.running - stage.finished)
+        together = starting_together(world, stage)
         fits = tasks_that_fit(world.free, spare, demand, together) >= together
         if not fits or _all_kept(world, job, tier, together):
-            if entry.reserved_at_s < clock.reserved_at_s == math.inf:
+            first_to_reserve = entry.reserved_at_s < clock.reserved_at_s == math.inf
+            if first_to_reserve and fits_when_idle(world, stage):
                 reserve(world, demand, together, entry.reserved_at_s)
             return
         for _ in range(together):
@@ -69,7 +71,7 @@ def _serve(world: World, entry: Row, walk: int) -> None:
 def _at_share(world: World, queue: int) -> bool:
     share = world.queue_shares[queue] - SHARE_SLACK
     if share < math.inf:
-        for resource, total in enumerate(world.script.capacity):
+        for resource, total in enumerate(world.capacity):
             if total > 0 and world.queue_use[queue, resource] >= share * total:
                 return True
     return False

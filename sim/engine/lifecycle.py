@@ -61,7 +61,8 @@ def launch_task(world: World, row: int, node: int, tier: int) -> None:
         wave = Wave.LATER.value if stage.running < stage.peak else Wave.FIRST.value
     start_s = clock.now_s + (script.move_delay_s if wave == Wave.COLD.value else 0.0)
     width = job.running + job.warm_slots + 1
-    end_s = start_s + draw_duration(script, script.dags[job.dag], stage, wave, width)
+    duration_s = draw_duration(script, script.dags[job.dag], stage, wave, width)
+    end_s = start_s + min(duration_s, script.stages[stage.spec].limit_s)
 
     event = push(world.events, clock, end_s)
     event.stage, event.node = row, node
@@ -96,7 +97,7 @@ def finish_task(world: World, row: int, node: int, start_s: float) -> None:
     add(world.free[node], script.demands[stage.spec], 1.0)
     add(world.queue_use[job.queue], script.demands[stage.spec], -1.0)
     job.running -= 1
-    if script.slotted:
+    if script.slotted and world.free[0, 0] >= 1:  # Else the slot has left the pool.
         job.warm_slots += 1
         clock.warm_slots += 1
 
@@ -158,7 +159,7 @@ def _hint_s(spec: Row, knowledge: int, job_key: int, stage_key: int) -> float:
     if knowledge >= Knowledge.DECLARED.value:
         return float(spec.estimate_s)
     # Zero would mean "unknown".
-    hint_s: float = max(spec.duration_s, 1e-9)
+    hint_s: float = max(min(spec.duration_s, spec.limit_s), 1e-9)
     if knowledge == Knowledge.NOISY.value:
         hint_s *= lognormal(job_key, JOB_NOISE) * lognormal(stage_key, STAGE_NOISE)
     return hint_s

@@ -3,6 +3,7 @@
 import math
 
 from sim.compiled import inlined, kernel
+from sim.engine.capacity import apply_resize, fits_when_idle, next_resize_s
 from sim.engine.events import drop_first
 from sim.engine.follower import follow
 from sim.engine.lifecycle import admit_job, finish_task, open_stage
@@ -21,12 +22,14 @@ def _advance(world: World) -> bool:
     clock.needs_plan = False
     while not clock.needs_plan:
         follow(world)
-        next_s = min(clock.replan_at_s, clock.wake_at_s)
+        next_s = next_resize_s(world)
         if clock.events:
             next_s = min(next_s, world.events[0].time_s)
         if clock.arrived < len(arrivals):
             next_s = min(next_s, arrivals[clock.arrived].arrival_s)
-        if next_s == math.inf:
+        clock.stranded = next_s == math.inf and not _any_task_fits(world)
+        next_s = min(next_s, clock.replan_at_s, clock.wake_at_s)
+        if next_s == math.inf or clock.stranded:
             return False
 
         clock.now_s = next_s
@@ -39,6 +42,16 @@ def _advance(world: World) -> bool:
                 open_stage(world, stage)
             else:
                 finish_task(world, stage, node, start_s)
+        if next_resize_s(world) <= next_s:
+            apply_resize(world)
         while clock.arrived < len(arrivals) and arrivals[clock.arrived].arrival_s <= next_s:
             admit_job(world)
     return True
+
+
+@inlined
+def _any_task_fits(world: World) -> bool:
+    fits = False
+    for stage in world.stages[: world.clock[0].stages]:
+        fits = fits or (stage.ready > 0 and fits_when_idle(world, stage))
+    return fits

@@ -11,7 +11,10 @@ from sim.snapshot import JOB, STAGE, Snapshot
 
 @kernel
 def observe(world: World) -> tuple[Snapshot, Snapshot]:
-    """Return the jobs that have just ended, which the world then forgets, and the active ones."""
+    """Return the jobs that have just ended, which the world then forgets, and the active ones.
+
+    Both share the world's capacity and queues, which a later resize changes.
+    """
     ended = _take_snapshot(world, np.bool_(True))  # Not a literal, which would compile twice.
     if len(ended.jobs):
         _forget_ended(world)
@@ -31,8 +34,8 @@ def _take_snapshot(world: World, ended: np.bool_) -> Snapshot:
         clock.now_s,
         script.move_delay_s if script.slotted else 0.0,
         clock.knowledge != Knowledge.HISTORY.value,
-        script.capacity,
-        script.queues,
+        world.capacity,
+        world.queues,
         np.zeros(job_count, JOB),
         np.zeros(stage_count, STAGE),
         np.zeros((stage_count, len(script.capacity))),

@@ -35,3 +35,12 @@ def take_slot(jobs: Table, clock: Row, job: Row, free_slots: float, tier: int) -
                 clock.warm_slots -= 1
                 break
     return False
+
+
+@inlined
+def drop_warm_slots(jobs: Table, clock: Row, free_slots: float) -> None:
+    """A pool that shrinks loses nobody's idle slots first, then those of its youngest jobs."""
+    for row in range(clock.jobs - 1, -1, -1):
+        lost = max(0, min(int(jobs[row].warm_slots), clock.warm_slots - int(free_slots)))
+        jobs[row].warm_slots -= lost
+        clock.warm_slots -= lost

@@ -30,6 +30,8 @@ CLOCK = columns(
     knowledge=COUNT,
     arrived=KEY,
     launched=KEY,
+    node_changes=KEY,  # applied so far
+    stranded=FLAG,  # no task that is left fits the cluster, which will not change again
     pushed=KEY,  # events so far; breaks ties in time
     # How many rows of each table are in use.
     jobs=COUNT,
@@ -100,7 +102,11 @@ LIVE_ENTRY = columns(
     tier_end=COUNT,  # the first entry of the next tier
 )
 
-OUTCOME = columns(start_s=REAL, end_s=REAL)
+OUTCOME = columns(
+    start_s=REAL,
+    end_s=REAL,
+    estimated_s=REAL,  # the task-seconds that the first plan to see the job expected of it
+)
 LAUNCH = columns(job=KEY, stage=COUNT, task=COUNT, node=COUNT, launch_s=REAL, end_s=REAL)
 
 
@@ -114,8 +120,14 @@ class World(NamedTuple):
     events: Table
     """A binary heap of EVENT, soonest first."""
     entries: Table
+    nodes: Floats
+    """[node, resource] at present; zeros for a node that is absent."""
+    capacity: Floats
+    """[resource] at present."""
+    queues: Table
+    """[queue] of QUEUE, with shares of the present capacity."""
     free: Floats
-    """[node, resource]"""
+    """[node, resource]; negative on a node that is draining."""
     spare: Floats
     """[node, resource]: what a reservation will leave free when its time comes."""
     queue_use: Floats
@@ -140,7 +152,7 @@ def new_world(
     # operating system gives untouched zeros no memory.
     stage_count = int(script.dags["stage_count"][script.arrivals["dag"]].sum())
     task_count = int(script.dags["tasks"][script.arrivals["dag"]].sum())
-    smallest_share = (script.demands / script.capacity.clip(min=1e-300)).max(axis=1).min()
+    smallest_share = (script.demands / script.nodes.sum(axis=0).clip(min=1e-300)).max(axis=1).min()
     most_running = int(min(task_count, len(script.capacity) / smallest_share + 1))
 
     clock = np.zeros(1, CLOCK)
@@ -154,6 +166,9 @@ def new_world(
         stages=np.zeros(stage_count, LIVE_STAGE),
         events=np.zeros(most_running + stage_count, EVENT),
         entries=np.zeros(2 * stage_count, LIVE_ENTRY),
+        nodes=script.nodes.copy(),
+        capacity=script.capacity.copy(),
+        queues=script.queues.copy(),
         free=script.nodes.copy(),
         spare=script.nodes.copy(),
         queue_use=np.zeros((len(script.queues), len(script.capacity))),

@@ -4,6 +4,7 @@ It shares nothing with the engine. Each slot is an object, and the order is work
 every moment: oldest job first, each under the same soft limit.
 """
 
+import itertools
 import math
 from dataclasses import dataclass, field
 
@@ -36,37 +37,52 @@ class Slot:
     owner: Run | None = None
     stage: object = None
     busy_until_s: float | None = None
+    launch: int = 0
 
 
 class Reference:
-    def __init__(self, workload, slots, move_delay_s, soft_limit):
+    def __init__(self, workload, slots, move_delay_s, soft_limit, resizes=()):
+        """`resizes` are pairs of a time and the number of slots from then on."""
         self.runs = [Run(job) for job in workload.jobs]
         self.slots = [Slot() for _ in range(slots)]
         self.move_delay_s, self.soft_limit = move_delay_s, soft_limit
-        self.now_s = 0.0
+        self.size, self.resizes = slots, dict(resizes)
+        self.now_s, self.launches = 0.0, itertools.count()
 
     def end_times(self):
         while not all(run.is_over for run in self.runs):
             self.finish_tasks()
+            self.resize()
             for limit in (self.soft_limit, math.inf):
                 for run in self.runs:
                     for stage in run.ready(self.now_s):
                         self.serve(run, stage, limit)
             ends_s = [slot.busy_until_s for slot in self.slots if slot.busy_until_s is not None]
             opens_s = [run.opens_s(stage) for run in self.runs for stage in run.job.dag.stages]
-            self.now_s = min(ends_s + [s for s in opens_s if s > self.now_s], default=math.inf)
+            later_s = [s for s in [*opens_s, *self.resizes] if s > self.now_s]
+            self.now_s = min(ends_s + later_s, default=math.inf)
         return [max(run.ended_s.values()) for run in self.runs]
 
     def finish_tasks(self):
-        for slot in self.slots:
+        for slot in sorted(self.slots, key=lambda slot: slot.launch):
             if slot.busy_until_s == self.now_s:
                 run, stage, slot.busy_until_s = slot.owner, slot.stage, None
+                if len(self.slots) > self.size:
+                    self.slots.remove(slot)
                 run.finished[stage.id] = run.finished.get(stage.id, 0) + 1
                 if run.finished[stage.id] == stage.tasks:
                     run.ended_s[stage.id] = self.now_s
         for slot in self.slots:
             if slot.owner and slot.owner.is_over:
                 slot.owner = None
+
+    def resize(self):
+        """Idle slots leave at once, nobody's and then the youngest job's; busy ones as they end."""
+        self.size = self.resizes.get(self.now_s, self.size)
+        idle = [slot for owner in [None, *reversed(self.runs)] for slot in self.idle(owner)]
+        for slot in idle[: max(0, len(self.slots) - self.size)]:
+            self.slots.remove(slot)
+        self.slots += [Slot() for _ in range(self.size - len(self.slots))]
 
     def idle(self, owner):
         return [slot for slot in self.slots if slot.owner is owner and slot.busy_until_s is None]
@@ -96,7 +112,7 @@ class Reference:
 
     def launch(self, run, stage, slot):
         dag, is_cold = run.job.dag, slot.owner is not run
-        slot.owner, slot.stage = run, stage
+        slot.owner, slot.stage, slot.launch = run, stage, next(self.launches)
         width = sum(other.owner is run for other in self.slots)
         run.launched[stage.id] = run.launched.get(stage.id, 0) + 1
         stage_width = run.launched[stage.id] - run.finished.get(stage.id, 0)

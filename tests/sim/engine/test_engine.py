@@ -10,7 +10,7 @@ from policies.builtin import BUILTIN_NAMES
 from policies.catalog import load_policy
 from policies.guard import Guard
 from policies.simulation import simulate
-from sim.cluster import Cluster
+from sim.cluster import Cluster, Resize
 from sim.engine import Knowledge, advance, new_world, observe, pack
 from sim.errors import InputError
 from sim.generator import Scenario, generate
@@ -62,16 +62,23 @@ class OldestFirst:
 
 
 @settings(max_examples=300)
-@given(worlds(slots_only=True, random_durations=False), st.sampled_from([1, 3, 99]))
-def test_it_agrees_with_a_plain_reference(world, soft_limit):
+@given(
+    worlds(slots_only=True, random_durations=False),
+    st.sampled_from([1, 3, 99]),
+    st.dictionaries(st.sampled_from([0.0, 1.0, 2.5, 4.0, 21.0]), st.integers(0, 8)),
+)
+def test_it_agrees_with_a_plain_reference(world, soft_limit, sizes):
     workload, cluster = world
     known_whole = [replace(job, dag=replace(job.dag, revealed=False)) for job in workload.jobs]
     workload = replace(workload, jobs=known_whole)
     slots = int(cluster.capacity["slots"])
+    sizes = {**sizes, 30.0: slots} if sizes else {}
+    resizes = [Resize(at_s, Cluster.of_slots(size).node_groups) for at_s, size in sizes.items()]
+    cluster = replace(cluster, resizes=resizes)
 
     results, _ = logged_run(workload, cluster, OldestFirst(soft_limit))
 
-    expected = Reference(workload, slots, cluster.move_delay_s, soft_limit).end_times()
+    expected = Reference(workload, slots, cluster.move_delay_s, soft_limit, sizes).end_times()
     assert results.end_s.tolist() == expected
 
 
@@ -147,6 +154,14 @@ def test_the_compiled_loop_and_the_python_loop_agree(world, knowledge):
     stepwise, _ = logged_run(*world, Altered(lambda plan: plan), Guard(), knowledge=knowledge)
 
     assert stepwise.end_s.tolist() == compiled.end_s.tolist()
+
+
+def test_a_task_is_ended_at_its_limit():
+    workload = Workload("w", [Job("job", 0, Dag((Stage("0", 90.0, limit_s=60.0),)))])
+
+    results, _ = logged_run(workload, Cluster.of_slots(1), "fifo")
+
+    assert results.end_s.tolist() == results.alone_s.tolist() == [60]
 
 
 def test_a_task_that_can_never_fit_is_refused_by_name():

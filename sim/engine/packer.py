@@ -1,0 +1,201 @@
+"""Packs a workload and its cluster into a script."""
+
+import functools
+import math
+from array import array
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sim.cluster import Cluster, Queue
+from sim.compiled import REAL, TINY, Table
+from sim.engine.script import ARRIVAL, CELL, DAG, STAGE_SPEC, Script, queue_names
+from sim.engine.sizing import sizing_of
+from sim.errors import InputError, located
+from sim.keys import key_of
+from sim.snapshot import QUEUE
+from sim.workload import Dag, Job, Measurements, Stage, Wave, Workload
+
+ROWS_AT_ONCE = 2**12
+KEYS_CACHED = 2**16
+
+
+def pack(workload: Workload, cluster: Cluster) -> Script:
+    workload.check_durations()
+    if not workload.jobs:
+        raise InputError("there are no jobs to simulate")
+    packer = _Packer(cluster)
+    queues = {name: index for index, name in enumerate(queue_names(workload))}
+
+    def arrivals() -> Iterator[tuple[Any, ...]]:
+        key = packer.key_of
+        for job in workload.jobs:
+            history_key = key("", job.fingerprint) if job.fingerprint and job.succeeded else 0
+            yield (
+                job.arrival_s,
+                history_key,
+                key("", job.queue),
+                job.input_bytes,
+                packer.dag_row(job),
+                queues[job.queue],
+                job.priority,
+                job.continuous,
+            )
+
+    arrival_table = np.fromiter(arrivals(), ARRIVAL, len(workload.jobs))
+    terms = [workload.queues.get(name, Queue()) for name in queues]
+    capacity = packer.capacity
+    demands = np.array(packer.demands).reshape(-1, len(capacity))
+    minimums = [[queue.minimum.get(name, 0.0) for name in capacity] for queue in terms]
+    sizing = sizing_of(cluster)
+    return Script(
+        arrivals=arrival_table,
+        dags=packer.dags.table(),
+        stages=packer.stages.table(),
+        demands=demands,
+        parents=np.array(packer.parents, np.int64),
+        cells=np.array(packer.cells, CELL),
+        samples=np.array(packer.samples, REAL),
+        queues=np.array([(queue.weight, queue.minimum_share(capacity)) for queue in terms], QUEUE),
+        queue_minimums=np.array(minimums, REAL),
+        nodes=sizing.nodes,
+        capacity=np.array(list(capacity.values()), REAL),
+        node_changes=sizing.changes,
+        changed_to=sizing.changed_to,
+        move_delay_s=float(cluster.move_delay_s),
+        slotted=sizing.nodes.size == 1 and bool((demands == 1).all()),
+    )
+
+
+class _Rows:
+    """A table that grows. Tuples take much memory, and converting one at a time much time."""
+
+    def __init__(self, dtype: np.dtype[np.void]) -> None:
+        self.count = 0
+        self._dtype = dtype
+        self._packed = bytearray()
+        self._pending: list[tuple[Any, ...]] = []
+
+    def add(self, *row: Any) -> None:
+        self._pending.append(row)
+        self.count += 1
+        if len(self._pending) == ROWS_AT_ONCE:
+            self._flush()
+
+    def table(self) -> Table:
+        self._flush()
+        return np.frombuffer(self._packed, self._dtype)
+
+    def _flush(self) -> None:
+        self._packed += np.array(self._pending, self._dtype).tobytes()
+        self._pending.clear()
+
+
+class _Packer:
+    """Collects DAGs in flat buffers."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.capacity = cluster.peak_capacity
+        self.key_of = functools.lru_cache(KEYS_CACHED)(key_of)
+        self.dags, self.stages = _Rows(DAG), _Rows(STAGE_SPEC)
+        self.demands = array("d")
+        self.parents = array("q")
+        self.samples = array("d")
+        self.cells: list[tuple[int, int, int]] = []
+        self._cluster, self._sizes = cluster, cluster.sizes()
+        self._dag_rows: dict[Dag, int] = {}
+        self._fits_until_s = array("d")  # [dag]
+        self._size_up = functools.lru_cache(KEYS_CACHED)(self._size_up_afresh)
+
+    def dag_row(self, job: Job) -> int:
+        row = self._dag_rows.setdefault(job.dag, self.dags.count)
+        if row == self.dags.count:
+            self._add_dag(job.dag)
+        if job.arrival_s >= self._fits_until_s[row]:
+            self._refuse(job)
+        return row
+
+    def _refuse(self, job: Job) -> None:
+        for stage in job.dag.stages:
+            if job.arrival_s >= self._size_up(stage.gang, *stage.resources.items())[2]:
+                with located(f"job {job.name!r}: stage {stage.id!r}"):
+                    self._cluster.at(math.inf).check_fits(stage.resources, stage.gang)
+
+    def _size_up_afresh(
+        self, gang: int, *needs: tuple[str, float]
+    ) -> tuple[list[float], float, float]:
+        """A task's demands, its share of the cluster, and when it stops fitting for good."""
+        resources, until_s = dict(needs), math.inf
+        for from_s, size in reversed(self._sizes):
+            if size.fits(resources, gang):
+                share = max(need / self.capacity[name] for name, need in needs if need)
+                return [resources.get(name, 0.0) for name in self.capacity], share, until_s
+            until_s = from_s
+        return [], 0.0, 0.0
+
+    def _add_dag(self, dag: Dag) -> None:
+        first_stage, first_edge = self.stages.count, len(self.parents)
+        position: dict[str, int] = {}
+        ends_s: list[float] = []  # of each stage, with the cluster to itself
+        tasks = parallel_stages = 0
+        task_seconds = work = 0.0
+        fits_until_s = math.inf
+        for stage in dag.stages:
+            demand, share, until_s = self._size_up(stage.gang, *stage.resources.items())
+            parents = [position[parent] for parent in stage.parents]
+            position[stage.id] = len(position)
+            duration_s = min(stage.duration_s, stage.limit_s)
+            self._add_stage(stage, demand, parents)
+
+            stage_work = stage.tasks * duration_s * share
+            start_s = max([ends_s[parent] for parent in parents]) if parents else 0.0
+            ends_s.append(start_s + max(duration_s, stage_work))
+            work += stage_work
+            task_seconds += stage.tasks * duration_s
+            tasks += stage.tasks
+            parallel_stages += stage.tasks > 1
+            fits_until_s = min(fits_until_s, until_s)
+
+        set_up_s = dag.cold_start_s + dag.first_wave_s * parallel_stages
+        self._fits_until_s.append(fits_until_s)
+        self.dags.add(
+            first_stage,
+            len(dag.stages),
+            len(self.parents) - first_edge,
+            tasks,
+            dag.revealed,
+            dag.widening,
+            dag.cold_start_s,
+            dag.first_wave_s,
+            dag.widening + set_up_s / (task_seconds + TINY),
+            max(work, *ends_s),
+        )
+
+    def _add_stage(self, stage: Stage, demand: list[float], parents: list[int]) -> None:
+        self.stages.add(
+            self.key_of(stage.signature or stage.id),
+            stage.duration_s,
+            math.sqrt(math.log1p(stage.spread * stage.spread)),
+            stage.estimate_s or 0.0,
+            stage.delay_s,
+            stage.limit_s,
+            stage.tasks,
+            stage.gang,
+            len(self.parents),
+            len(parents),
+            len(self.samples) if len(stage.recorded_s) else -1,
+            len(self.cells),
+            len(stage.measured.widths) if stage.measured else 0,
+        )
+        self.demands.extend(demand)
+        self.parents.extend(parents)
+        self.samples.extend(map(float, stage.recorded_s))
+        if stage.measured:
+            self._add_measurements(stage.measured)
+
+    def _add_measurements(self, measured: Measurements) -> None:
+        for wave in Wave:
+            for width, samples_s in zip(measured.widths, measured.samples_s[wave], strict=True):
+                self.cells.append((width, len(self.samples), len(samples_s)))
+                self.samples.extend(samples_s)
