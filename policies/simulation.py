@@ -7,9 +7,10 @@ import numba
 from policies.builtin import Builtin, load_builtin
 from policies.guard import Guard
 from policies.memory import learn, new_memory
-from policies.pipeline import Planner, assess, attempt, run_stepwise, run_to_end
+from policies.pipeline import Fault, Planner, assess, attempt, run_stepwise, run_to_end
 from sim.compiled import Table
 from sim.engine import Knowledge, Script, World, new_world
+from sim.errors import InputError
 from sim.plan import Plan, Policy
 from sim.results import Results
 from sim.snapshot import Snapshot
@@ -58,7 +59,13 @@ def _run_checked(world: World, policy: Policy, guard: Guard, memory: Table) -> R
     def decide(ended: Snapshot, active: Snapshot) -> Plan:
         learn(memory, ended)
         assess(active, memory)
-        return planner.settle(active, policy, attempt(policy, active), guard).plan
+        decision = planner.settle(active, policy, attempt(policy, active), guard)
+        # The daemon would let srpt answer. Here that would put srpt's figures under another name.
+        if (failure := decision.failure) and failure.fault in (Fault.ERROR, Fault.INVALID):
+            raise InputError(
+                f"policy {policy.name!r} failed at {active.now_s:g} s: {failure.detail}"
+            )
+        return decision.plan
 
     started_s = time.thread_time()
     run_stepwise(world, decide)

@@ -13,7 +13,7 @@ from policies.pipeline import assess, run_stepwise
 from schedd.core.wire import read_plan
 from schedd.rpc.client import Client
 from schedd.v1 import scheduler_pb2 as pb
-from sim.cluster import Cluster
+from sim.cluster import Cluster, NodeGroup
 from sim.compiled import Row
 from sim.engine import Knowledge, new_world, pack
 from sim.engine.script import queue_names
@@ -48,9 +48,11 @@ class Replay:
             group=GROUP,
             move_delay_s=cluster.move_delay_s if script.slotted else 0.0,
             trust_estimates=knowledge != Knowledge.HISTORY,
+            elastic=bool(cluster.resizes),
         )
         self._session = client.session(f"{GROUP}-{uuid.uuid4().hex[:8]}", info, self._whole_state)
         self._reported: dict[int, _Reported] = {}
+        self._reported_nodes: tuple[NodeGroup, ...] | None = None
         self._snapshots: tuple[Snapshot, ...] = ()
         self._own_order, self._own_memory = load_policy("fifo"), new_memory(64)
 
@@ -88,19 +90,19 @@ class Replay:
                 time.sleep(0.1)
 
     def _whole_state(self) -> Iterator[pb.Event]:
-        groups = [
-            pb.NodeGroup(count=group.count, resources=group.resources)
-            for group in self._cluster.node_groups
-        ]
-        yield pb.Event(capacity_set=pb.CapacitySet(node_groups=groups))
         for name, queue in self._workload.queues.items():
             terms = pb.QueueSet(queue=name, weight=queue.weight, minimum=queue.minimum)
             yield pb.Event(queue_set=terms)
         self._reported.clear()
+        self._reported_nodes = None
         yield from self._changes()
 
     def _changes(self) -> Iterator[pb.Event]:
         ended, active = self._snapshots
+        if (nodes := self._cluster.at(active.now_s).node_groups) != self._reported_nodes:
+            self._reported_nodes = nodes
+            groups = [pb.NodeGroup(count=group.count, resources=group.resources) for group in nodes]
+            yield pb.Event(capacity_set=pb.CapacitySet(node_groups=groups))
         for job in ended.jobs:
             yield from self._job_changes(ended, job)
             del self._reported[job["serial"]]

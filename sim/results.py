@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sim.compiled import Floats
-from sim.engine import World
+from sim.engine import World, check_finished
 
 SLOWDOWN_BOUND_S = 10.0
 """Bounded slowdown counts a shorter job as this long."""
@@ -19,19 +20,21 @@ class Results:
     start_s: Floats
     end_s: Floats
     alone_s: Floats
+    estimated_s: Floats
+    """The task-seconds that the scheduler expected when the job arrived."""
     tasks: int
     cpu_s: float
 
     @classmethod
     def of(cls, world: World, cpu_s: float) -> "Results":
+        check_finished(world)
         script = world.script
-        if stuck := int(np.isnan(world.outcomes["end_s"]).sum()):
-            raise RuntimeError(f"the plan never lets {stuck} of the jobs finish")
         return cls(
             arrival_s=script.arrivals["arrival_s"],
             start_s=world.outcomes["start_s"],
             end_s=world.outcomes["end_s"],
             alone_s=script.dags["alone_s"][script.arrivals["dag"]],
+            estimated_s=world.outcomes["estimated_s"],
             tasks=int(world.clock["launched"][0]),
             cpu_s=cpu_s,
         )
@@ -40,16 +43,22 @@ class Results:
     def jct_s(self) -> Floats:
         return self.end_s - self.arrival_s
 
-    def summary(self) -> dict[str, float]:
-        jct_s = self.jct_s
-        slowdown = jct_s / np.maximum(self.alone_s, SLOWDOWN_BOUND_S)
+    @property
+    def wait_s(self) -> Floats:
+        return self.start_s - self.arrival_s
+
+    def summary(self, counted: NDArray[np.bool_] | None = None) -> dict[str, float]:
+        """JCTs, waits and slowdowns are those of the `counted` jobs, by default all."""
+        rows = slice(None) if counted is None else counted
+        jct_s = self.jct_s[rows]
+        slowdown = jct_s / np.maximum(self.alone_s[rows], SLOWDOWN_BOUND_S)
         return {
-            "jobs": len(jct_s),
+            "jobs": len(self.arrival_s),
             "tasks": self.tasks,
             "mean_jct_s": float(jct_s.mean()),
             "p95_jct_s": float(np.percentile(jct_s, 95)),
             "max_jct_s": float(jct_s.max()),
-            "max_wait_s": float((self.start_s - self.arrival_s).max()),
+            "max_wait_s": float(self.wait_s[rows].max()),
             "makespan_s": float(self.end_s.max() - self.arrival_s.min()),
             "mean_bounded_slowdown": float(np.maximum(1.0, slowdown).mean()),
             "cpu_s": self.cpu_s,

@@ -30,6 +30,14 @@ def joined(parts: Iterable[str]) -> Html:
     return Html("".join(part if isinstance(part, Html) else _escape(part) for part in parts))
 
 
+def section(title: str, *children: str) -> Html:
+    return tag("section", tag("h2", title), *children)
+
+
+def note(text: str) -> Html:
+    return tag("p", text, class_="note")
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> Html:
     """The first `text_columns` hold words, and the rest figures."""
 

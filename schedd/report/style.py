@@ -11,12 +11,15 @@ COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#6
 LONGEST_LABEL = 80
 
 
+def shortened(text: str, longest: int = LONGEST_LABEL) -> str:
+    """A long name loses its middle, since names tend to differ at their ends."""
+    head = longest // 3
+    return text if len(text) <= longest else f"{text[:head]}…{text[head + 1 - longest :]}"
+
+
 def label(text: str, longest: int = LONGEST_LABEL) -> str:
-    """Text that Plotly will not read as markup. A long one loses its middle."""
-    if len(text) > longest:
-        head = longest // 3
-        text = f"{text[:head]}…{text[head + 1 - longest :]}"
-    return html.escape(text, quote=False)
+    """Text that Plotly will not read as markup."""
+    return html.escape(shortened(text, longest), quote=False)
 
 
 def time_unit(span_s: float) -> tuple[str, float]:

@@ -1,0 +1,52 @@
+"""What `simulate` and `replay` print for people."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from schedd.cli.output import cell, print_table
+
+if TYPE_CHECKING:
+    from schedd.whatif.study import Study
+    from sim.workload import Workload
+
+HEADINGS = {
+    "workload": "workload",
+    "policy": "policy",
+    "knowledge": "knowledge",
+    "guard": "guard",
+    "jobs": "jobs",
+    "mean_jct_s": "mean\nJCT s",
+    "p95_jct_s": "p95\nJCT s",
+    "max_jct_s": "max\nJCT s",
+    "max_wait_s": "max\nwait s",
+    "makespan_s": "make-\nspan s",
+    "mean_bounded_slowdown": "slow-\ndown",
+}
+
+
+def print_notes(name: str, workload: "Workload", assumptions: Iterable[str]) -> None:
+    skipped = (f"skipped {count}: {reason}" for reason, count in workload.skipped.items())
+    for note in (*skipped, *assumptions):
+        print(cell(f"{name}: {note}"), file=sys.stderr)
+
+
+def print_studies(studies: Sequence["Study"]) -> None:
+    rows = [
+        study.row_of(run) | ({"policy": study.name_of(run)} if study.best else {})
+        for study in studies
+        for run in study.runs
+    ]
+    print_table(rows, HEADINGS)
+    for study in studies:
+        prefix = f"{cell(study.setup.name)}: " if len(studies) > 1 else ""
+        if verdict := study.verdict:
+            print(f"\n{prefix}{cell(verdict.headline)}\n{cell(verdict.explanation)}")
+        if study.sizing:
+            print(f"\n{prefix}{cell(study.sizing.question)}")
+            sizes = study.sizing.answers.items()
+            rows = [{"policy": study.name_of(run), **asdict(size)} for run, size in sizes]
+            figures = {key: HEADINGS[key] for key in ("mean_jct_s", "p95_jct_s", "max_wait_s")}
+            size = {"policy": "policy", "size": cell(study.sizing.unit)}
+            print_table(rows, size | figures | {"limited_by": "limited by"})

@@ -1,0 +1,76 @@
+"""The report of `schedd simulate`: the verdict, the grounds for it, and then the detail."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from schedd.report import charts, summary, winners
+from schedd.report.page import Html, joined, note, page, table, tag
+from schedd.whatif.study import Study
+from schedd.whatif.verdict import Outcome
+from schedd.whatif.wording import counted, percent
+
+MOST_RUNS_CHARTED = 120
+"""Their charts take some 3 MB. Any further traces get only their tables."""
+
+
+def render(studies: Sequence[Study]) -> str:
+    subject = studies[0].setup.name if len(studies) == 1 else counted(len(studies), "trace")
+    title = f"What schedd would do for {subject}"
+    body = _of_one(studies[0], charted=True) if len(studies) == 1 else _of_many(studies)
+    return page(title, tag("h1", title), *body)
+
+
+def _of_one(study: Study, charted: bool) -> Iterator[Html]:
+    yield summary.verdict(study)
+    yield summary.tiles(study)
+    yield summary.policies(study)
+    yield summary.sizing(study)
+    yield summary.accuracy(study)
+    yield summary.assumptions(study)
+    if not charted:
+        yield note("To keep this page small, the rest is left out. Simulate this trace alone.")
+        return
+    yield charts.distribution(study)
+    yield winners.by_group(study)
+    yield winners.worst_waits(study)
+    yield charts.use_over_time(study)
+    yield charts.schedules(study)
+
+
+def _of_many(studies: Sequence[Study]) -> Iterator[Html]:
+    yield _overall(studies)
+    headings = ["Trace", "Verdict", "Jobs", "Simulator's error"]
+    yield table(headings, map(_overview, studies), text_columns=2)
+    runs = 0
+    for study in studies:
+        runs += len(study.runs)
+        detail = joined(_of_one(study, charted=runs <= MOST_RUNS_CHARTED))
+        is_open = {"open": ""} if study is studies[0] else {}
+        yield tag("details", tag("summary", study.setup.name), detail, **is_open)
+
+
+def _overall(studies: Sequence[Study]) -> Html:
+    verdicts = [study.verdict for study in studies if study.verdict]
+    wins = Counter(verdict.policy for verdict in verdicts if verdict.outcome == Outcome.GAIN)
+    level = sum(verdict.outcome == Outcome.NO_GAIN for verdict in verdicts)
+    counts = [f"{policy} is best on {count}" for policy, count in wins.most_common()]
+    if level:
+        counts.append(f"no policy beats the baseline on {level}")
+    if undecided := len(studies) - wins.total() - level:
+        counts.append(f"there is no verdict on {undecided}")
+    return tag(
+        "section",
+        tag("h2", f"Of {len(studies)} traces, {', and '.join(counts)}."),
+        tag("p", "Each trace is replayed by itself, on its own cluster."),
+        class_="verdict gain" if wins.total() == len(studies) else "verdict",
+    )
+
+
+def _overview(study: Study) -> list[str]:
+    check = study.simulator_error
+    return [
+        study.setup.name,
+        study.verdict.headline if study.verdict else summary.NOTHING_TO_COMPARE,
+        f"{len(study.setup.asked.workload.jobs):,}",
+        percent(check.error, signed=True) if check else "no record",
+    ]

@@ -1,0 +1,50 @@
+"""Runs one policy on one scenario."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from policies import simulation
+from policies.catalog import load_policy
+from policies.memory import new_memory
+from schedd.whatif.scenario import Scenario, largest
+from schedd.whatif.setup import Contender, Question
+from schedd.whatif.usage import Usage, can_log_launches, usage_of
+from sim.compiled import Floats
+from sim.engine import new_world, pack
+from sim.errors import located
+from sim.results import Results
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    contender: Contender
+    scenario: Scenario
+    results: Results
+    usage: Usage | None
+
+    @cached_property
+    def summary(self) -> dict[str, float]:
+        return self.results.summary(self.scenario.counted)
+
+    @property
+    def mean_jct_s(self) -> float:
+        return self.summary["mean_jct_s"]
+
+    @property
+    def jct_s(self) -> Floats:
+        """Of the jobs that count, in order of arrival."""
+        return self.results.jct_s[self.scenario.counted]
+
+
+def run(contender: Contender, scenario: Scenario, question: Question, use: bool = False) -> Run:
+    """With `use`, also record how much of the cluster was in use over time."""
+    memory = new_memory()
+    if earlier := question.earlier:
+        with located(earlier.name):
+            memory = simulation.memory_of(pack(earlier, largest(scenario.cluster)), question.seed)
+    logged = use and can_log_launches(scenario.script)
+    world = new_world(scenario.script, contender.knowledge, question.seed, logged)
+    policy = load_policy(contender.policy)  # Afresh, as a policy may have state.
+    guard = question.guard._replace(enabled=contender.guarded)
+    results = simulation.run(world, policy, guard, memory)
+    return Run(contender, scenario, results, usage_of(world) if use else None)

@@ -1,0 +1,103 @@
+"""All that is found out about one trace."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from schedd.whatif import accuracy
+from schedd.whatif.accuracy import EstimatorError, SimulatorError
+from schedd.whatif.runs import Run, run
+from schedd.whatif.setup import Setup
+from schedd.whatif.sizing import Sizing, size_for
+from schedd.whatif.verdict import Verdict, judge
+from sim.engine import Knowledge
+from sim.errors import located
+
+
+@dataclass(frozen=True)
+class Study:
+    setup: Setup
+    runs: Sequence[Run]
+    """The contenders', then the baseline's if it is not one of them."""
+    baseline: Run | None = None
+    best: Run | None = None
+    """Of all but the baseline, the run with the lowest mean JCT."""
+    verdict: Verdict | None = None
+    simulator_error: SimulatorError | None = None
+    estimator_errors: Sequence[EstimatorError] = ()
+    sizing: Sizing | None = None
+
+    def name_of(self, run: Run) -> str:
+        return run.contender.policy + (" (baseline)" if run is self.baseline else "")
+
+    def row_of(self, run: Run) -> dict[str, Any]:
+        return {"workload": self.setup.name, **run.contender.labels(), **run.summary}
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One for each policy that was asked for."""
+        return [self.row_of(run) for run in self.runs[: len(self.setup.contenders)]]
+
+    def findings(self) -> dict[str, Any]:
+        """The rest of the JSON."""
+        return {
+            "workload": self.setup.name,
+            "assumptions": self.setup.assumptions,
+            "skipped": dict(self.setup.asked.workload.skipped),
+            "baseline": self.baseline and self.row_of(self.baseline),
+            "verdict": self.verdict and asdict(self.verdict),
+            "simulator_error": self.simulator_error and asdict(self.simulator_error),
+            "estimator_error": [asdict(error) for error in self.estimator_errors],
+            "fewest_nodes": self.sizing
+            and [
+                {**run.contender.labels(), "unit": self.sizing.unit, **asdict(fewest)}
+                for run, fewest in self.sizing.answers.items()
+            ],
+        }
+
+
+def conduct(setup: Setup) -> Study:
+    question = setup.question
+    contenders = dict.fromkeys([*setup.contenders, *filter(None, [setup.baseline])])
+    runs = {each: run(each, setup.asked, question, question.for_report) for each in contenders}
+    estimator_errors = _estimator_errors(setup, list(runs.values()))
+    if setup.baseline is None:
+        return Study(setup, list(runs.values()), estimator_errors=estimator_errors)
+
+    baseline = runs[setup.baseline]
+    recorded_s = accuracy.recorded_jct_s(setup.today.workload)
+    has_record = not np.isnan(recorded_s).all()
+    today = _as_it_ran(setup, baseline) if has_record or question.fewest else None
+    error = accuracy.simulator_error(recorded_s, today) if today and has_record else None
+
+    others = [each for each in runs.values() if each is not baseline]
+    # Of policies that tie, one that keeps the guard's promises.
+    best = min(others, key=lambda each: (each.mean_jct_s, not each.contender.guarded), default=None)
+    return Study(
+        setup=setup,
+        runs=list(runs.values()),
+        baseline=baseline,
+        best=best,
+        verdict=judge(setup, baseline, best, error) if best else None,
+        simulator_error=error,
+        estimator_errors=estimator_errors,
+        sizing=size_for(setup, runs.values(), today) if today and question.fewest else None,
+    )
+
+
+def _as_it_ran(setup: Setup, baseline: Run) -> Run:
+    if not setup.is_changed:
+        return baseline
+    with located("on the trace's own cluster, which --as-recorded would replace"):
+        return run(baseline.contender, setup.today, setup.question)
+
+
+def _estimator_errors(setup: Setup, runs: Sequence[Run]) -> list[EstimatorError]:
+    """One for each source of estimates. A report has schedd's beside the owners' own."""
+    by_knowledge = {each.contender.knowledge: each for each in runs}
+    if setup.question.for_report and by_knowledge.keys() == {Knowledge.DECLARED}:
+        learner = runs[-1].contender._replace(knowledge=Knowledge.HISTORY)
+        by_knowledge[Knowledge.HISTORY] = run(learner, setup.asked, setup.question)
+    estimated = sorted(by_knowledge.keys() & {Knowledge.DECLARED, Knowledge.HISTORY})
+    return [accuracy.estimator_error(by_knowledge[knowledge]) for knowledge in estimated]

@@ -1,0 +1,68 @@
+"""How much of the cluster a job needs, and how much of it a run used over time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sim.compiled import TINY, Floats
+from sim.engine import Script, World
+
+MOST_LOGGED_TASKS = 5_000_000
+"""They take 200 MB. Past that, each job's work is spread evenly from its start to its end."""
+SAMPLES = 4000
+
+
+class Usage(NamedTuple):
+    times_s: Floats
+    total: Floats
+    """The resource-seconds used by each of those times, of the scarcest resource."""
+
+    def mean_between(self, edges_s: Floats) -> Floats:
+        return np.diff(np.interp(edges_s, self.times_s, self.total)) / np.diff(edges_s)
+
+
+def can_log_launches(script: Script) -> bool:
+    return bool(script.dags["tasks"][script.arrivals["dag"]].sum() <= MOST_LOGGED_TASKS)
+
+
+def task_seconds(script: Script, weights: Floats | float = 1.0) -> Floats:
+    """[job]: the sum of its tasks' durations, each times its stage's weight."""
+    of_stages = script.stages["tasks"] * script.stages["duration_s"] * weights
+    of_dags: Floats = np.add.reduceat(of_stages, script.dags["first_stage"])
+    return of_dags[np.asarray(script.arrivals["dag"], np.intp)]
+
+
+def scarcest_resource(script: Script) -> int:
+    needed = [task_seconds(script, demands).sum() for demands in script.demands.T]
+    return int(np.argmax(np.divide(needed, script.capacity.clip(min=TINY))))
+
+
+def work_of_jobs(script: Script) -> Floats:
+    """[job]: resource-seconds of the scarcest resource."""
+    return task_seconds(script, script.demands[:, scarcest_resource(script)])
+
+
+def usage_of(world: World) -> Usage:
+    script, launches = world.script, world.launches
+    if len(launches):
+        first_stages = script.dags["first_stage"][script.arrivals["dag"]]
+        stages = first_stages[launches["job"]] + launches["stage"]
+        amounts = script.demands[stages, scarcest_resource(script)]
+        return held(launches["launch_s"], launches["end_s"], amounts)
+    start_s, end_s = world.outcomes["start_s"], world.outcomes["end_s"]
+    return held(start_s, end_s, work_of_jobs(script) / (end_s - start_s).clip(min=TINY))
+
+
+def held(start_s: Floats, end_s: Floats, amounts: Floats) -> Usage:
+    """The usage that comes of holding each amount from its start to its end."""
+    first_s = start_s.min()
+    times_s = np.linspace(0.0, end_s.max() - first_s, SAMPLES)
+
+    def if_never_given_back(since_s: Floats) -> Floats:
+        sample = times_s.searchsorted(since_s)
+        amount = np.bincount(sample, amounts, SAMPLES).cumsum()
+        late: Floats = np.bincount(sample, amounts * since_s, SAMPLES).cumsum()
+        return np.asarray(times_s * amount - late)
+
+    total = if_never_given_back(start_s - first_s) - if_never_given_back(end_s - first_s)
+    return Usage(first_s + times_s, total)

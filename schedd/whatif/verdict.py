@@ -1,0 +1,114 @@
+"""Whether a policy beats the baseline, or why that cannot be said."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from schedd.whatif.accuracy import SimulatorError
+from schedd.whatif.interval import FEWEST_JOBS, gain_of, interval_of_gain
+from schedd.whatif.runs import Run
+from schedd.whatif.setup import Setup
+from schedd.whatif.wording import counted, duration, percent
+
+NEGLIGIBLE = 0.01
+"""A smaller change in JCT counts as none."""
+
+
+class Outcome(StrEnum):
+    GAIN = "gain"
+    NO_GAIN = "no-gain"
+    # The rest are reasons for giving no verdict.
+    FORESIGHT = "foresight"
+    SIMULATOR_ERROR = "simulator-error"
+    TOO_FEW_JOBS = "too-few-jobs"
+    TOO_SHORT = "too-short"
+    WITHIN_CHANCE = "within-chance"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    policy: str
+    """The best but for the baseline, by mean JCT."""
+    gain: float
+    interval: tuple[float, float] | None
+    headline: str
+    explanation: str
+
+
+def judge(setup: Setup, baseline: Run, best: Run, check: SimulatorError | None) -> Verdict:
+    gain = gain_of(baseline.jct_s, best.jct_s)
+    arrival_s = baseline.results.arrival_s[setup.asked.counted]
+    interval = interval_of_gain(arrival_s, baseline.jct_s, best.jct_s)
+
+    if check and abs(check.error) > max(gain, NEGLIGIBLE):
+        outcome = Outcome.SIMULATOR_ERROR
+    elif gain < NEGLIGIBLE:
+        outcome = Outcome.NO_GAIN
+    elif setup.has_foresight:
+        outcome = Outcome.FORESIGHT
+    elif interval is None:
+        outcome = Outcome.TOO_FEW_JOBS if len(arrival_s) < FEWEST_JOBS else Outcome.TOO_SHORT
+    else:
+        outcome = Outcome.GAIN if interval[0] > 0 else Outcome.WITHIN_CHANCE
+
+    policy, today = best.contender.policy, baseline.contender.policy
+    headline = _headline(outcome, policy, today, gain, interval)
+    sentences = [
+        _why_not(outcome, len(arrival_s)),
+        _change(baseline, best, gain),
+        _trust(setup, today, check),
+    ]
+    return Verdict(outcome, policy, gain, interval, headline, " ".join(filter(None, sentences)))
+
+
+def _headline(
+    outcome: Outcome, policy: str, today: str, gain: float, interval: tuple[float, float] | None
+) -> str:
+    if outcome == Outcome.GAIN and interval:
+        low, high = map(percent, interval)
+        return (
+            f"{policy} cuts mean job completion time by {percent(gain)} against {today} "
+            f"(95% confidence: {low} to {high})."
+        )
+    return {
+        Outcome.NO_GAIN: f"No policy tried does better than {today} on this trace.",
+        Outcome.FORESIGHT: "No verdict: the policies were told durations in advance.",
+        Outcome.SIMULATOR_ERROR: "No verdict: the simulator's error is larger than the gain.",
+        Outcome.TOO_FEW_JOBS: "No verdict: there are too few jobs.",
+        Outcome.TOO_SHORT: "No verdict: the trace is little more than one busy spell.",
+        Outcome.WITHIN_CHANCE: "No verdict: the gain could be chance.",
+    }[outcome]
+
+
+def _why_not(outcome: Outcome, jobs: int) -> str:
+    return {
+        Outcome.FORESIGHT: "No scheduler knew them; leave out --knowledge for a fair comparison.",
+        Outcome.TOO_FEW_JOBS: f"It has {counted(jobs, 'job')}; an interval needs {FEWEST_JOBS}.",
+        Outcome.TOO_SHORT: "Its jobs overlap too much to say how another spell would go.",
+        Outcome.WITHIN_CHANCE: "It differs too much from one part of the trace to another.",
+    }.get(outcome, "")
+
+
+def _change(baseline: Run, best: Run, gain: float) -> str:
+    def from_to(figure: str) -> str:
+        return f"from {duration(baseline.summary[figure])} to {duration(best.summary[figure])}"
+
+    return (
+        f"In simulation, {best.contender.policy} takes the mean {from_to('mean_jct_s')} "
+        f"({percent(-gain, signed=True)}), the 95th percentile {from_to('p95_jct_s')}, "
+        f"and the longest wait {from_to('max_wait_s')}."
+    )
+
+
+def _trust(setup: Setup, today: str, check: SimulatorError | None) -> str:
+    if check is None:
+        return "The trace records no completion times, so the simulator could not be checked."
+    side = "below" if check.error < 0 else "above"
+    where = "On the trace's own cluster and load, a" if setup.is_changed else "A"
+    text = (
+        f"{where} replay of {today} gives a mean {percent(abs(check.error))} {side} "
+        f"the recorded {duration(check.recorded_mean_jct_s)}."
+    )
+    if setup.is_changed:
+        text += " Nothing records the changed cluster or load, where the error may be larger."
+    return text

@@ -1,0 +1,48 @@
+"""Figures as people say them."""
+
+from schedd.whatif.scenario import largest
+from sim.cluster import Cluster, NodeGroup
+
+_UNITS = (("d", 86400.0, 3), ("h", 3600.0, 2), ("min", 60.0, 2))
+"""Each with its seconds, and how many of it there must be before it is used."""
+
+
+def duration(seconds: float) -> str:
+    for unit, unit_s, least in _UNITS:
+        if seconds >= least * unit_s:
+            return f"{number(seconds / unit_s)} {unit}"
+    return f"{number(seconds)} s"
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 99.95 else f"{round(value, 4):.3g}"
+
+
+def percent(fraction: float, signed: bool = False) -> str:
+    digits = 1 if abs(fraction) < 0.0995 else 0
+    shown = round(100 * fraction, digits) + 0.0  # Not "-0".
+    return f"{shown:{'+' if signed and shown else ''},.{digits if shown else 0}f}%"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def describe_cluster(cluster: Cluster) -> str:
+    text = " and ".join(map(_group, largest(cluster).node_groups))
+    if cluster.resizes:
+        text += f" at its largest, resized {counted(len(cluster.resizes), 'time')}"
+    if cluster.move_delay_s:
+        text += f", with a move delay of {duration(cluster.move_delay_s)}"
+    return text
+
+
+def _group(group: NodeGroup) -> str:
+    amounts = ", ".join(f"{_amount(amount)} {name}" for name, amount in group.resources.items())
+    if group.count == len(group.resources) == 1:
+        return f"a pool of {amounts}"
+    return f"{counted(group.count, 'node')} of {amounts}"
+
+
+def _amount(amount: float) -> str:
+    return f"{number(amount / 2**30)}Gi" if amount >= 2**28 else number(amount)
