@@ -2,6 +2,7 @@
 
 from collections import deque
 
+from policies.placement.placers import load_placer
 from schedd.kube import names
 from schedd.kube.jobs import Application, Line, Stage, State, Task
 from schedd.kube.ledger import Hold, Ledger
@@ -18,8 +19,8 @@ _LARGE_JOB_PODS = 500
 
 
 class Cluster:
-    def __init__(self, max_priority: int) -> None:
-        self.ledger = Ledger()
+    def __init__(self, max_priority: int, placement: str | None = None) -> None:
+        self.ledger = Ledger(load_placer(placement))
         self.roster = Roster()
         self.tasks: dict[str, Task] = {}
         """Our pods, by uid. One that has ended stays until it is deleted, so it counts once."""

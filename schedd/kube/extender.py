@@ -44,11 +44,9 @@ class Extender:
 
     def prioritize(self, request: Json, now_s: float) -> list[Json]:
         task = self._ours(request)
-        reserved = self._cluster.ledger.node_held_by(task.pod.uid) if task else ""
-        return [
-            {"Host": name, "Score": _TOP_SCORE if name == reserved else 0}
-            for name in _offered(request)
-        ]
+        offered = _offered(request)
+        best = self._best_of(task, offered) if task else None
+        return [{"Host": name, "Score": _TOP_SCORE if name == best else 0} for name in offered]
 
     def preempt(self, request: Json, now_s: float) -> Json:
         """The scheduler's own choice, unless it is our veto that makes it look for victims."""
@@ -80,20 +78,27 @@ class Extender:
         released = task.released or task.pod.reserved_node is not None
         return task if released and task.state in (State.RESERVED, State.STRAY) else None
 
-    def _narrow(self, task: Task, offered: list[str], now_s: float) -> list[str]:
-        self._vetoed.discard(task)
+    def _best_of(self, task: Task, offered: list[str]) -> str | None:
+        """The pod's reserved node, else the placer's choice among those with room for it."""
         if (reserved := self._cluster.ledger.node_held_by(task.pod.uid)) in offered:
-            return [reserved]
+            return reserved
         balance, shape = self._cluster.ledger.balance, task.pod.shape
         nodes = balance.nodes
         columns = [nodes.columns[name] for name in offered if name in nodes.columns]
         candidates = np.intersect1d(nodes.fitting(balance.free, shape), columns).astype(np.intp)
-        if candidates.size:
-            chosen = nodes.names[nodes.choose(balance.free, shape, candidates)]
-            self._cluster.reserve(task, chosen, now_s)
+        if not candidates.size:
+            return None
+        return nodes.names[nodes.choose(balance.free, shape, candidates)]
+
+    def _narrow(self, task: Task, offered: list[str], now_s: float) -> list[str]:
+        self._vetoed.discard(task)
+        ledger = self._cluster.ledger
+        if chosen := self._best_of(task, offered):
+            if chosen != ledger.node_held_by(task.pod.uid):
+                self._cluster.reserve(task, chosen, now_s)
             return [chosen]
         # With no node left the scheduler would preempt, so a pod that may do so is never refused.
-        may_preempt = balance.room_by_evicting(shape) is not None
+        may_preempt = ledger.balance.room_by_evicting(task.pod.shape) is not None
         may_sleep = task.wakings < MAX_WAKINGS and self._can_wake()
         if task.state is State.RESERVED or may_preempt or not may_sleep:
             return offered

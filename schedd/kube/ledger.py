@@ -9,6 +9,7 @@ import numpy as np
 from schedd.kube.nodes import Nodes
 from schedd.kube.placement import Floats
 from schedd.kube.shapes import Node, Shape
+from sim.compiled import Floats32
 
 
 class Hold(NamedTuple):
@@ -58,7 +59,8 @@ class Balance:
 
 
 class Ledger:
-    def __init__(self) -> None:
+    def __init__(self, placer: Floats32) -> None:
+        self._placer = placer
         self._nodes: dict[str, Node] = {}
         self._holds: dict[Hashable, Hold] = {}
         self._balance: Balance | None = None
@@ -67,7 +69,8 @@ class Ledger:
     def balance(self) -> Balance:
         """Kept current as holds come and go, and summed afresh once the nodes have changed."""
         if self._balance is None:
-            self._balance = Balance(Nodes([self._nodes[name] for name in sorted(self._nodes)]))
+            nodes = [self._nodes[name] for name in sorted(self._nodes)]
+            self._balance = Balance(Nodes(nodes, self._placer))
             for hold, count in Counter(self._holds.values()).items():
                 self._balance.add(hold, count)
         return self._balance

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from schedd.kube.placement import Columns, Floats, choose_node
 from schedd.kube.shapes import Node, NodeRules, Shape
+from sim.compiled import Floats32
 
 Mask = NDArray[np.bool_]
 
@@ -33,8 +34,9 @@ class _Fit(NamedTuple):
 class Nodes:
     """Never changes. Room is a [resource, node] array, so a node is known by its column."""
 
-    def __init__(self, nodes: Sequence[Node]) -> None:
+    def __init__(self, nodes: Sequence[Node], placer: Floats32) -> None:
         self._nodes = nodes
+        self._placer = placer
         self.names = [node.name for node in nodes]
         self.columns = {name: column for column, name in enumerate(self.names)}
         self.resources = sorted({name for node in nodes for name in node.allocatable})
@@ -73,7 +75,7 @@ class Nodes:
         if shape.rules.preferred:
             preference = self._fit(shape).verdicts.preference[candidates]
             candidates = candidates[preference == preference.max()]
-        return choose_node(candidates, room, self.allocatable, self.demand(shape))
+        return choose_node(self._placer, candidates, room, self.allocatable, self.demand(shape))
 
     def pack(self, room: Floats, shapes: Sequence[Shape]) -> list[int] | None:
         """A node for every pod, or None if they do not all fit together."""

@@ -22,3 +22,5 @@ class Options:
     """The webhook does not gate pods above this."""
     scheduler_name: str | None
     """The webhook sends the pods that it gates to this scheduler."""
+    placement: str | None = None
+    """How a pod's node is picked. None for the default."""

@@ -1,18 +1,19 @@
-"""Which node a pod goes to."""
+"""Which node a pod goes to. The scoring is the simulator's own."""
 
 import numpy as np
 from numpy.typing import NDArray
+
+from policies.placement.placers import place
+from sim.compiled import Floats32
 
 Floats = NDArray[np.float64]
 Columns = NDArray[np.intp]
 
 
-def choose_node(candidates: Columns, room: Floats, allocatable: Floats, demand: Floats) -> int:
-    """The candidate that the pod fills best, which keeps whole nodes free for large pods.
-
-    `room` and `allocatable` are [resource, node]. Idle resources that the pod does not ask for
-    count against a node, so a pod that needs no GPU stays off the nodes that have one.
-    """
-    left = room[:, candidates] - demand[:, None]
-    left_share = left / np.maximum(allocatable[:, candidates], 1.0)
-    return int(candidates[left_share.sum(axis=0).argmin()])
+def choose_node(
+    placer: Floats32, candidates: Columns, room: Floats, allocatable: Floats, demand: Floats
+) -> int:
+    """`room` and `allocatable` are [resource, node]."""
+    if len(candidates) == 1:
+        return int(candidates[0])
+    return place(placer, allocatable.T.copy(), room.T.copy(), demand, candidates)

@@ -11,6 +11,7 @@ from typing import TypeVar
 import msgspec
 from aiohttp import web
 
+from policies.placement.placers import compile_placer
 from schedd.daemon import Platform
 from schedd.kube import webhook
 from schedd.kube.api import Api, RefusedError, connect
@@ -40,9 +41,10 @@ async def schedule_kubernetes(
     options: Options, scheduler: Scheduler, app: web.Application
 ) -> AsyncIterator[Platform]:
     """Schedule a cluster while the block runs. Enter it before `app` is started."""
+    cluster = Cluster(options.max_priority, options.placement)
+    compile_placer()
     async with connect(options.kubeconfig) as api, contextlib.AsyncExitStack() as stack:
         replica = Replica(api, options.namespace, scheduler) if options.namespace else Alone()
-        cluster = Cluster(options.max_priority)
         metrics = Metrics(scheduler.metrics.registry, cluster)
         metrics.leader.set_function(replica.leads)
         writer = Writer(api, options.writes_per_s, metrics, replica.leads)

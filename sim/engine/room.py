@@ -2,8 +2,11 @@
 
 import math
 
-from sim.compiled import TINY, Floats, inlined
+import numpy as np
+
+from sim.compiled import TINY, Floats, Floats32, inlined, subkernel
 from sim.engine.world import NO_NODE, World
+from sim.placer import best_node
 
 
 @inlined
@@ -19,19 +22,22 @@ def tasks_that_fit(free: Floats, spare: Floats, demand: Floats, wanted: int) -> 
 
 @inlined
 def choose_node(world: World, spare: Floats, demand: Floats) -> int:
-    """The node that the task fills most tightly. It must fit on some node."""
-    nodes, free = world.script.nodes, world.free
-    if len(nodes) == 1:
+    """The node that the world's placer gives the task. It must fit on some node."""
+    if len(world.free) == 1:
         return 0
-    best, least_left = NO_NODE, math.inf
+    return _best_that_fits(world.placer, world.nodes, world.free, spare, demand)
+
+
+@subkernel
+def _best_that_fits(
+    placer: Floats32, nodes: Floats, free: Floats, spare: Floats, demand: Floats
+) -> int:
+    fitting, count = np.empty(len(nodes), np.int64), 0
     for node in range(len(nodes)):
         if _fit_on_node(free, spare, node, demand, 1):
-            left = 0.0
-            for resource in range(len(demand)):
-                left += (free[node, resource] - demand[resource]) / (nodes[node, resource] + TINY)
-            if left < least_left:
-                best, least_left = node, left
-    return best
+            fitting[count] = node
+            count += 1
+    return best_node(placer, nodes, free, demand, fitting[:count])
 
 
 @inlined
@@ -46,7 +52,7 @@ def reserve(world: World, demand: Floats, tasks: int, at_s: float) -> None:
         if event.node != NO_NODE and event.expected_end_s <= at_s + TINY:
             add(spare[event.node], world.script.demands[world.stages[event.stage].spec], 1.0)
     for _ in range(tasks):
-        add(spare[_least_short(world.script.nodes, spare, demand)], demand, -1.0)
+        add(spare[_least_short(world.nodes, spare, demand)], demand, -1.0)
 
 
 @inlined
@@ -62,7 +68,9 @@ def _fit_on_node(free: Floats, spare: Floats, node: int, demand: Floats, most: i
         if demand[resource] > 0:
             room = min(free[node, resource], spare[node, resource])
             count = min(count, room / demand[resource] + TINY)
-    return max(0, int(count))
+            if count < 1:
+                return 0
+    return int(count)
 
 
 @inlined

@@ -17,19 +17,20 @@ START_S = 1_700_000_000.0
 
 
 class Model:
-    def __init__(self, *node_cpus, max_gated_s=3600.0, max_nodes=None):
+    def __init__(self, *node_cpus, max_gated_s=3600.0, max_nodes=None, placement=None):
         self.now_s = START_S
         self.pods = {}
         self.nodes = {}
         self.reasons = {}
         self._settings = max_gated_s, max_nodes
+        self._placement = placement
         self.restart()
         for cpu in node_cpus:
             self.add_node(objects.node(f"node-{len(self.nodes)}", cpu))
 
     def restart(self):
         """Forget all but what the API server holds."""
-        self.cluster = Cluster(max_priority=1_000_000)
+        self.cluster = Cluster(max_priority=1_000_000, placement=self._placement)
         self.dispatcher = Dispatcher(self.cluster, *self._settings)
         for node in self.nodes.values():
             self.cluster.set_node(node, self.now_s)

@@ -1,0 +1,1 @@
+"""Which node a task goes to: the rules, the learned placer, and how it is trained."""

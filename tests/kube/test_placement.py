@@ -1,0 +1,93 @@
+"""The ledger, the extender and the simulator pick the same nodes."""
+
+import numpy as np
+import pytest
+
+from policies.catalog import load_policy
+from policies.placement.placers import PLACEMENTS, load_placer
+from policies.simulation import run
+from schedd.kube.extender import Extender
+from sim.cluster import Cluster, NodeGroup
+from sim.engine import Knowledge, new_world, pack
+from sim.workload import Dag, Job, Stage, Workload
+from tests.kube.model import Model
+from tests.kube.objects import node, pod
+from tests.support import wait_until
+
+GPU = "example.com/gpu"
+NODES = [(16, 64, 0), (32, 256, 4), (32, 64, 0), (16, 128, 2), (16, 64, 0), (64, 256, 0)]
+PODS = [(2, 8, 0), (6, 4, 0), (4, 32, 1), (1, 24, 0), (8, 16, 1), (5, 20, 0)] * 2
+"""CPUs, GiB and GPUs."""
+
+
+def simulated(placement):
+    """Each pod's node, when they come one by one and none ends."""
+
+    def amounts(cpu, memory, gpus, pods):
+        return {"cpu": cpu, "memory": memory, GPU: gpus, "pods": pods}
+
+    cluster = Cluster(tuple(NodeGroup(1, amounts(*size, 110)) for size in NODES))
+    stages = [Stage("0", 999, resources=amounts(*needs, 1)) for needs in PODS]
+    jobs = [Job("pod", at_s, Dag((stage,))) for at_s, stage in enumerate(stages)]
+    script = pack(Workload("pods", jobs), cluster)
+    world = new_world(script, Knowledge.EXACT, 0, True, load_placer(placement))
+    run(world, load_policy("srpt"))
+    return world.launches["node"].tolist()
+
+
+def pods(**settings):
+    for index, (cpu, memory, gpus) in enumerate(PODS):
+        yield pod(f"pod-{index}", cpu, requests={"memory": f"{memory}Gi", GPU: gpus}, **settings)
+
+
+def model_of(placement):
+    model = Model(placement=placement)
+    for index, (cpu, memory, gpus) in enumerate(NODES):
+        model.add_node(node(str(index), cpu, f"{memory}Gi", **{GPU: gpus}))
+    return model
+
+
+def test_no_two_placements_agree_on_these_pods():
+    assert len(np.unique([simulated(name) for name in PLACEMENTS], axis=0)) == len(PLACEMENTS)
+
+
+@pytest.mark.parametrize("placement", PLACEMENTS)
+def test_the_ledger_reserves_the_nodes_that_the_simulator_picks(placement):
+    model, reserved = model_of(placement), []
+
+    for manifest in pods():
+        model.create(manifest)
+        reserved += map(int, model.decide().values())
+
+    assert reserved == simulated(placement)
+
+
+@pytest.mark.parametrize(("placement", "best"), [("best-fit", "4"), ("least-allocated", "2")])
+def test_prioritize_asks_the_placer_when_the_reserved_node_is_not_offered(placement, best):
+    model = model_of(placement)
+    model.create(next(pods()))
+    assert model.decide()["pod-0"] not in ("2", "4")
+    request = {"Pod": {"metadata": {"uid": "pod-0"}}, "NodeNames": ["2", "4"]}
+
+    scores = Extender(model.cluster, lambda: True).prioritize(request, 0.0)
+
+    assert [score["Host"] for score in scores if score["Score"]] == [best]
+
+
+@pytest.mark.kubernetes
+@pytest.mark.slow
+def test_the_real_scheduler_binds_pods_where_the_default_placement_says(bed, tmp_path):
+    names = [f"mixed-{index}" for index in range(len(NODES))]
+    bed.run_all(
+        bed.kubelet.add_node(node(name, cpu, f"{memory}Gi", **{GPU: gpus}))
+        for name, (cpu, memory, gpus) in zip(names, NODES, strict=True)
+    )
+    bound = []
+    with bed.schedd(tmp_path, extender=True):
+        team = bed.namespace()
+        for manifest in pods():
+            (seen,) = bed.create(team, manifest)
+            wait_until(lambda seen=seen: seen.node, "the pod to be bound")
+            bound.append(names.index(seen.node))
+
+    assert bound == simulated(None)
