@@ -5,7 +5,7 @@ import re
 
 from sim.errors import InputError
 
-_SECONDS_IN = {"": 1.0, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
+SECONDS_IN = {"": 1.0, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
 _DURATION = re.compile(r"\s*([-+]?[\d.]+(?:e[-+]?\d+)?)\s*(ms|[smhd]?)\s*", re.IGNORECASE)
 
 
@@ -16,7 +16,7 @@ def parse_duration(value: object) -> float:
         if isinstance(value, int | float) and not isinstance(value, bool):
             seconds = float(value)
         elif isinstance(value, str) and (match := _DURATION.fullmatch(value)):
-            seconds = float(match[1]) * _SECONDS_IN[match[2].lower()]
+            seconds = float(match[1]) * SECONDS_IN[match[2].lower()]
     except (ValueError, OverflowError):
         pass
     if not math.isfinite(seconds):

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from schedd.cli import flags
-from schedd.cli.output import print_json, print_table, writing
+from schedd.cli.output import cell, print_json, print_table, writing
 from sim.errors import InputError
 
 Columns = Annotated[
@@ -25,10 +25,10 @@ def inspect(
     as_json: flags.Json = False,
 ) -> None:
     """Count what a workload file or a trace holds."""
-    from sim.traces import read_workload
+    from schedd.traces import read_trace
     from sim.traces.profiles import read_profiles
 
-    workload = read_workload(file, read_profiles(profiles) if profiles else None, columns)
+    workload = read_trace(file, read_profiles(profiles) if profiles else None, columns)
     dags = [job.dag for job in workload.jobs]
     counts = {
         "format": workload.format,
@@ -38,14 +38,19 @@ def inspect(
         "edges": sum(len(stage.parents) for dag in dags for stage in dag.stages),
         "task_seconds": sum(dag.task_seconds for dag in dags),
     }
+    notes = list(workload.assumptions)
+    if workload.missing_durations:
+        notes.append(f"It cannot be simulated: {workload.missing_durations}")
     if as_json:
-        print_json(counts | {"skipped": dict(workload.skipped)})
+        print_json(counts | {"skipped": dict(workload.skipped), "assumptions": notes})
         return
     print_table([counts], {key: key.replace("_", "-") for key in counts})
     if workload.skipped:
         print()
         skipped = [{"reason": reason, "count": count} for reason, count in workload.skipped.items()]
         print_table(skipped, {"reason": "skipped", "count": "count"})
+    if notes:
+        print("", *map(cell, notes), sep="\n")
 
 
 def generate(

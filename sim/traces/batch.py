@@ -4,13 +4,17 @@ import math
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from types import MappingProxyType
 from typing import NamedTuple
 
-from sim.cluster import DEFAULT_QUEUE, SLOTS, Cluster, Queue, Resources
-from sim.traces.sizing import Use, largest_task, peak_use
+from sim.cluster import DEFAULT_QUEUE, SLOTS, Queue, Resources
+from sim.traces.sizing import Use, assumed_pool, largest_task, peak_use
 from sim.workload import Dag, Job, Stage, Workload
+
+_EARLIEST_UNIX_TIME_S = 3e8
+"""In 1979. Smaller times count from the start of the log."""
 
 
 class Run(NamedTuple):
@@ -48,19 +52,33 @@ def job_of(run: Run, epoch_s: float = 0.0, *, ends_at_request: bool = False) -> 
     )
 
 
+def arrival_and_wait(submit_s: float | None, start_s: float | None) -> tuple[float, float | None]:
+    if submit_s is None or start_s is None:
+        return submit_s or start_s or 0.0, None
+    return min(submit_s, start_s), max(0.0, start_s - submit_s)
+
+
+def workload_of(name: str, runs: list[Run], skipped: Mapping[str, int]) -> Workload:
+    """Empties `runs`, so that the two forms of a long log are never both in memory."""
+    first_s = min((run.arrival_s for run in runs), default=0.0)
+    epoch_s = first_s if first_s >= _EARLIEST_UNIX_TIME_S else None
+    runs.reverse()
+    jobs = [job_of(runs.pop(), epoch_s or 0.0) for _ in range(len(runs))]
+    return replace(sized_by_use(name, jobs), skipped=dict(skipped), epoch_s=epoch_s)
+
+
 def sized_by_use(name: str, jobs: Sequence[Job]) -> Workload:
     """On one pool of as many slots as the jobs ever held, which queues share as they did then."""
     if not jobs:
         return Workload(name, jobs, exact=False)
-    slots = math.ceil(max(peak_use(_uses(jobs)), largest_task(jobs)))
     if any(job.recorded_wait_s is not None for job in jobs):
         basis = "the most that its jobs held at once"
     else:
         basis = "enough that no job waits, as there are no start times"
-    assumptions = [f"The cluster is one pool of {slots:,} slots: {basis}."]
+    cluster, size = assumed_pool(max(peak_use(_uses(jobs)), largest_task(jobs)), basis)
+    assumptions = [size]
     if queues := _queues(jobs):
         assumptions.append("Each queue's weight is the most slots that it held at once.")
-    cluster = Cluster.of_slots(slots)
     return Workload(name, jobs, cluster, queues, exact=False, assumptions=tuple(assumptions))
 
 

@@ -2,9 +2,11 @@
 
 import difflib
 import json
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+import msgspec
 import yaml
 
 from sim.errors import InputError, located
@@ -26,17 +28,37 @@ for _tag in ("bool", "int", "float", "timestamp"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_scalar)
 
 _MOST_NESTING = 100
+_DOCUMENT_START = re.compile(r"""\s*([{\[%]|-+(\s|$)|["']?[\w.-]+["']?\s*:(\s|$))""")
+_KNOWN_KEY = re.compile(
+    r"""(^|[{,-])[ \t]*["']?"""
+    r"""(version|jobs|dags|schemaVersion|workflow|apiVersion|kind|metadata|spec)["']?\s*:""",
+    re.MULTILINE,
+)
+
+
+def is_document(opening: str) -> bool:
+    """Whether a file starts like JSON or YAML, and has a key of a format that schedd reads."""
+    lines = (line for line in opening.split("\n") if line.strip() and line.lstrip()[0] != "#")
+    return bool(_DOCUMENT_START.match(next(lines, "")) and _KNOWN_KEY.search(opening))
 
 
 def parse_document(text: str) -> Any:
+    documents = parse_documents(text)
+    if len(documents) != 1:
+        raise InputError(f"expected one document, but found {len(documents)}")
+    return documents[0]
+
+
+def parse_documents(text: str) -> list[Any]:
+    """A YAML file may hold several, with `---` between them."""
     try:
-        if text.lstrip().startswith("{"):
+        if text.lstrip().startswith(("{", "[")):
             try:
-                return json.loads(text, object_pairs_hook=_without_repeats)
+                return [json.loads(text, object_pairs_hook=_without_repeats)]
             except json.JSONDecodeError:
                 pass  # It may be YAML in flow style, and if not, YAML will say where it breaks.
         _check_nesting(text)
-        return yaml.load(text, _Loader)
+        return [document for document in yaml.load_all(text, _Loader) if document is not None]
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise InputError(f"{line}not valid YAML or JSON: {error.problem}") from None
@@ -62,6 +84,26 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         keys = [key for key, _ in pairs]
         raise InputError(f"the key {max(mapping, key=keys.count)!r} is given twice")
     return mapping
+
+
+def shaped(value: Any, shape: type[Value]) -> Value:
+    """Another program's document as `shape`, without unknown keys or keys with no value."""
+    try:
+        return msgspec.convert(_without_nulls(value, set()), shape, strict=False)
+    except (msgspec.ValidationError, RecursionError) as error:
+        raise InputError(str(error)) from None
+
+
+def _without_nulls(value: Any, seen: set[int]) -> Any:
+    """In place. YAML's aliases can put one collection in countless places, or inside itself."""
+    if isinstance(value, dict | list) and id(value) not in seen:
+        seen.add(id(value))
+        if isinstance(value, dict):
+            for key in [key for key, item in value.items() if item is None]:
+                del value[key]
+        for item in value.values() if isinstance(value, dict) else value:
+            _without_nulls(item, seen)
+    return value
 
 
 def fields(value: Any, parsers: Mapping[str, Parser], *required: str) -> dict[str, Any]:

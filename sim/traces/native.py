@@ -2,14 +2,13 @@
 
 import json
 import math
-import re
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
 from typing import Any, TextIO
 
-from sim.cluster import DEFAULT_QUEUE, ONE_SLOT, SLOTS, Cluster, NodeGroup, Queue
+from sim.cluster import DEFAULT_QUEUE, ONE_SLOT, SLOTS, Cluster, NodeGroup, Queue, Resize
 from sim.errors import InputError
 from sim.traces.document import (
     Parser,
@@ -22,13 +21,11 @@ from sim.traces.document import (
     text,
     whole_number,
 )
-from sim.traces.text import read_opening, read_text
+from sim.traces.text import read_text
 from sim.units import parse_duration
 from sim.workload import Dag, Job, Stage, Workload
 
 VERSION = 1
-
-_TOP_LEVEL_KEY = re.compile(r"""(^|[{,])\s*["']?(version|jobs|dags)["']?\s*:""", re.MULTILINE)
 
 _resources = mapping_of(number)
 
@@ -65,6 +62,7 @@ _JOB: Schema = {
     "input_bytes": ("input_bytes", number, 0),
     "recorded_jct": ("recorded_jct_s", parse_duration, None),
     "recorded_wait": ("recorded_wait_s", parse_duration, None),
+    "succeeded": ("succeeded", flag, True),
     "user": ("user", text, ""),
 }
 
@@ -75,14 +73,17 @@ def _parsers(schema: Schema) -> dict[str, Parser]:
 
 _STAGE_PARSERS, _DAG_PARSERS = _parsers(_STAGE), _parsers(_DAG)
 _JOB_PARSERS = _parsers(_JOB) | _DAG_PARSERS | {"dag": text}
-
-
-def recognises(path: Path) -> bool:
-    return path.is_file() and bool(_TOP_LEVEL_KEY.search(read_opening(path)))
+_SIZE_PARSERS: dict[str, Parser] = {
+    "slots": whole_number,
+    "nodes": list_of(lambda value: _read_group(value)),
+}
 
 
 def read(path: Path) -> Workload:
-    document = parse_document(read_text(path))
+    return from_document(path.name, parse_document(read_text(path)))
+
+
+def from_document(name: str, document: Any) -> Workload:
     _check_version(document)
     sections: dict[str, Parser] = {
         "version": text,
@@ -96,7 +97,7 @@ def read(path: Path) -> Workload:
     read_jobs = {"jobs": list_of(lambda job: read_job(job, dags))}
     jobs = fields({"jobs": document.pop("jobs", None)}, read_jobs, "jobs")["jobs"]
     return Workload(
-        name=path.name,
+        name=name,
         jobs=jobs,
         cluster=found.get("cluster"),
         queues=found.get("queues", {}),
@@ -144,17 +145,25 @@ def _read_queue(value: Any) -> Queue:
 
 
 def _read_cluster(value: Any) -> Cluster:
-    def read_group(group: Any) -> NodeGroup:
-        found = fields(group, {"count": whole_number, "resources": _resources}, "resources")
-        return NodeGroup(found.get("count", 1), found["resources"])
+    parsers = _SIZE_PARSERS | {"move_delay": parse_duration, "resizes": list_of(_read_resize)}
+    found = fields(value, parsers)
+    return Cluster(_node_groups(found), found.get("move_delay", 0.0), found.get("resizes", ()))
 
-    found = fields(
-        value, {"slots": whole_number, "nodes": list_of(read_group), "move_delay": parse_duration}
-    )
+
+def _read_resize(value: Any) -> Resize:
+    found = fields(value, _SIZE_PARSERS | {"at": parse_duration}, "at")
+    return Resize(found["at"], _node_groups(found))
+
+
+def _read_group(value: Any) -> NodeGroup:
+    found = fields(value, {"count": whole_number, "resources": _resources}, "resources")
+    return NodeGroup(found.get("count", 1), found["resources"])
+
+
+def _node_groups(found: Mapping[str, Any]) -> tuple[NodeGroup, ...]:
     if ("slots" in found) == ("nodes" in found):
         raise InputError("give either 'slots' or 'nodes'")
-    groups = found["nodes"] if "nodes" in found else (NodeGroup(1, {SLOTS: found["slots"]}),)
-    return Cluster(groups, found.get("move_delay", 0.0))
+    return tuple(found["nodes"]) if "nodes" in found else (NodeGroup(1, {SLOTS: found["slots"]}),)
 
 
 def write(workload: Workload, out: TextIO) -> None:
@@ -162,9 +171,8 @@ def write(workload: Workload, out: TextIO) -> None:
     head: dict[str, Any] = {"version": VERSION}
     if workload.recorded_policy:
         head["recorded_policy"] = workload.recorded_policy
-    if cluster := workload.cluster:
-        nodes = [{"count": g.count, "resources": dict(g.resources)} for g in cluster.node_groups]
-        head["cluster"] = {"nodes": nodes, "move_delay": cluster.move_delay_s}
+    if workload.cluster:
+        head["cluster"] = _cluster_document(workload.cluster)
     if workload.queues:
         head["queues"] = {
             name: {"weight": queue.weight, "minimum": dict(queue.minimum)}
@@ -180,6 +188,15 @@ def write(workload: Workload, out: TextIO) -> None:
     for index, job in enumerate(workload.jobs):
         out.write(f"{',' if index else ''}\n{json.dumps(job_document(job, shared.get(job.dag)))}")
     out.write("]}\n")
+
+
+def _cluster_document(cluster: Cluster) -> dict[str, Any]:
+    def nodes(groups: tuple[NodeGroup, ...]) -> list[dict[str, Any]]:
+        return [{"count": group.count, "resources": dict(group.resources)} for group in groups]
+
+    document = {"nodes": nodes(cluster.node_groups), "move_delay": cluster.move_delay_s}
+    resizes = [{"at": each.at_s, "nodes": nodes(each.node_groups)} for each in cluster.resizes]
+    return document | {"resizes": resizes} if resizes else document
 
 
 def job_document(job: Job, dag_name: str | None = None) -> dict[str, Any]:

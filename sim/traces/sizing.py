@@ -1,11 +1,12 @@
 """How large a cluster must have been, where a trace does not say."""
 
+import math
 from array import array
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from sim.cluster import SLOTS
+from sim.cluster import SLOTS, Cluster
 from sim.workload import Job
 
 Use = tuple[float, float, float]
@@ -31,6 +32,13 @@ def unhindered_uses(jobs: Iterable[Job]) -> Iterator[Use]:
             start_s = ready_s + stage.delay_s
             ends_s[stage.id] = start_s + stage.duration_s
             yield start_s, ends_s[stage.id], stage.tasks * stage.resources[SLOTS]
+
+
+def assumed_pool(slots: float, basis: str) -> tuple[Cluster, str]:
+    """One pool of at least this many slots, and the sentence that says so."""
+    whole = math.ceil(slots)
+    size = "1 slot" if whole == 1 else f"{whole:,} slots"
+    return Cluster.of_slots(whole), f"The cluster is one pool of {size}: {basis}."
 
 
 def largest_task(jobs: Iterable[Job]) -> float:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from sim.cluster import Cluster
 from sim.errors import InputError, located
+from sim.traces.sizing import assumed_pool
 from sim.traces.spark.application import Application
 from sim.traces.spark.files import check_holds_events, find_logs, holds_events
 from sim.traces.spark.jobs import EMPTY_STAGE, Replay, build_replay
@@ -41,17 +41,20 @@ def read(path: Path) -> Workload:
             )
     epoch_s = min((job.arrival_s for job in jobs), default=0.0)
     slots = peak_slots(change for replay in replays for change in replay.slot_changes)
+    cluster, size = assumed_pool(slots, "the most that its executors had at once")
     for replay in replays:
         skipped.update(replay.skipped)
     return Workload(
         name=path.absolute().name,
         jobs=[replace(job, arrival_s=round(job.arrival_s - epoch_s, 3)) for job in jobs],
-        cluster=Cluster.of_slots(slots) if slots else None,
+        cluster=cluster if slots else None,
         format=FORMAT,
         exact=False,
         skipped=dict(sorted((+skipped).items())),
         empty_stages=skipped[EMPTY_STAGE],
         epoch_s=epoch_s if jobs else None,
+        assumptions=(size,) if slots else (),
+        recorded_policy="fair" if any(replay.shares_fairly for replay in replays) else "fifo",
     )
 
 

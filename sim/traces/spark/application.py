@@ -28,6 +28,7 @@ class Application:
         self.queries: list[Query] = []
         """Those that started a Spark job."""
         self.slots = SlotHistory()
+        self.fair_mode = False
         self._skipped: Counter[str] = Counter()
         self._executions: dict[str, Query] = {}
         """Root executions that have not ended, by id."""
@@ -68,6 +69,8 @@ class Application:
                 self.slots.remove_executor(event.executor_id, event.timestamp)
             case events.EnvironmentUpdate():
                 self.slots.configure(event.spark_properties)
+                mode = event.spark_properties.get("spark.scheduler.mode") or ""
+                self.fair_mode = mode.upper() == "FAIR"
             case events.ApplicationStart():
                 self.started_ms = event.timestamp
                 self.name = "_".join(

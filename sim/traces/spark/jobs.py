@@ -23,6 +23,8 @@ class Replay:
     """They arrive in Unix time."""
     slot_changes: list[Change]
     skipped: Counter[str]
+    shares_fairly: bool
+    """FAIR mode shares between pools, and within one it is first in, first out."""
 
     @property
     def tasks(self) -> int:
@@ -42,7 +44,8 @@ def build_replay(application: Application, name: str) -> Replay:
             jobs.append(_job(f"{name}/{query.id}", query, runs, application.slots))
         else:
             skipped["job with no successful task"] += 1
-    return Replay(jobs, application.slots.changes, skipped)
+    shares_fairly = application.fair_mode and len({job.queue for job in jobs}) > 1
+    return Replay(jobs, application.slots.changes, skipped, shares_fairly)
 
 
 def _job(name: str, query: Query, runs: list[StageRun], slots: SlotHistory) -> Job:

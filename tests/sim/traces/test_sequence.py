@@ -55,22 +55,25 @@ def test_a_sequence_reads_however_it_was_saved(read, text):
 
 
 @pytest.mark.parametrize(
-    ("row", "cause"),
+    ("row", "reason"),
     [
-        ("q9,1", "there is no profile named 'q9'"),
-        ("q1,soon", "arrival_s is 'soon'"),
-        ("q1,-1", "arrival must be a finite number and not negative"),
-        ("q1,1,500", "it has 3 fields and the header has 2"),
+        ("q1,soon", "row with unreadable arrival_s"),
+        ("q1,-1", "row with unreadable arrival_s"),
+        ("q1,1,500", "row with the wrong number of fields"),
     ],
 )
-def test_a_bad_row_is_refused_by_line(read, row, cause):
-    with pytest.raises(InputError, match=f"sequence.csv: line 3: {cause}"):
-        read(f"job,arrival_s\nq1,0\n{row}\n")
+def test_a_bad_row_is_counted_with_its_line(read, row, reason):
+    assert read(f"job,arrival_s\nq1,0\n{row}\n").skipped == {f"{reason}, as on line 3": 1}
+
+
+def test_a_job_with_no_profile_is_refused(read):
+    with pytest.raises(InputError, match="csv: line 3: there is no profile named 'q9'"):
+        read("job,arrival_s\nq1,0\nq9,1\n")
 
 
 def test_a_sequence_without_profiles_says_how_to_supply_them(read):
     with pytest.raises(InputError, match="--profiles FILE"):
-        read("job,arrival_s\nq1,0\n", profiles=None)
+        read("job,arrival_s\nq1,0\n", profiles=None).check_durations()
 
 
 @pytest.mark.parametrize("text", ["[", "{}x", '[{"name": "q"}]', "[1]"])

@@ -1,0 +1,152 @@
+"""The DAG of an Argo Workflow, flattened to the templates that run pods.
+
+A stage's id is its pods' Argo node name, less the workflow's name and any loop item or retry
+number: `build.test` in nested DAGs, `[1].upload` in steps.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sim.graph import parents_first
+
+MAIN_STAGE = "main"
+DURATION_ANNOTATION = "schedd.io/duration"
+
+_TASK_IN_DEPENDS = re.compile(r"([a-zA-Z0-9][-a-zA-Z0-9]*)(?:\.[A-Za-z]+)?")
+_ITEM_OR_RETRY = re.compile(r"\([^()]*\)")
+_MAX_DEPTH = 50
+
+Json = Mapping[str, Any]
+Ids = tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class PodStage:
+    id: str
+    parents: Ids
+    pods: int
+    template_name: str
+    template: Json
+    """Empty if the workflow does not hold it."""
+
+
+def stage_of_node(node_name: str, workflow: str) -> str:
+    return _stage_id(_ITEM_OR_RETRY.sub("", node_name.removeprefix(workflow)))
+
+
+def flatten(entrypoint: str, templates: Json, max_stages: int) -> list[PodStage]:
+    """`templates` is keyed as Argo stores them. Raises OverflowError if there is too much."""
+    flattener = _Flattener(templates, max_stages)
+    flattener.expand({"template": entrypoint}, _Place("", "", 1, ()), after=())
+    return flattener.stages
+
+
+def scope_of(reference: Json) -> str:
+    """The prefix under which Argo stores the templates of a WorkflowTemplate."""
+    return f"{'cluster' if reference.get('clusterScope') else 'namespaced'}/{reference['name']}/"
+
+
+def container_resources(template: Json) -> Any:
+    return (template.get("container") or template.get("script") or {}).get("resources", {})
+
+
+@dataclass(frozen=True, slots=True)
+class _Place:
+    """Where in the workflow a template is called."""
+
+    path: str
+    scope: str
+    """The prefix under which the calling template's siblings are stored."""
+    copies: int
+    callers: Ids
+
+
+@dataclass(frozen=True, slots=True)
+class _DagTask:
+    id: str
+    parents: Sequence[str]
+    call: Json
+
+
+class _Flattener:
+    def __init__(self, templates: Json, max_stages: int) -> None:
+        self.stages: list[PodStage] = []
+        self._templates = templates
+        self._max_stages = max_stages
+        self._calls = 0
+
+    def expand(self, call: Json, place: _Place, after: Ids) -> Ids:
+        """Add the stages of a task or step, and return those that its successors wait for."""
+        self._calls += 1
+        if self._calls > 2 * self._max_stages or len(place.callers) > _MAX_DEPTH:
+            raise OverflowError(f"it has over {self._max_stages:,} stages or {_MAX_DEPTH} levels")
+        scope, key = _template_key(call, place)
+        template = call.get("inline") or self._templates.get(key, {})
+        inside = _Place(place.path, scope, place.copies * _iterations(call), (*place.callers, key))
+        if key in place.callers or not inside.copies:
+            return after  # The stages of a recursion are learnt from its pods.
+        if "dag" in template:
+            return self._expand_dag(template["dag"]["tasks"], inside, after)
+        if "steps" in template:
+            return self._expand_steps(template["steps"], inside, after)
+        if template.keys() & {"suspend", "http", "plugin"}:
+            return after
+        stage = PodStage(_stage_id(place.path), after, inside.copies, key, template)
+        self.stages.append(stage)
+        return (stage.id,)
+
+    def _expand_dag(self, calls: list[Json], place: _Place, after: Ids) -> Ids:
+        tasks = [_DagTask(call["name"], _dependencies(call), call) for call in calls]
+        ends: dict[str, Ids] = {}
+        for task in parents_first(tasks):
+            before = _union([ends[parent] for parent in task.parents]) or after
+            ends[task.id] = self.expand(task.call, _within(place, f".{task.id}"), before)
+        awaited = {parent for task in tasks for parent in task.parents}
+        return _union([ids for name, ids in ends.items() if name not in awaited]) or after
+
+    def _expand_steps(self, groups: list[list[Json]], place: _Place, after: Ids) -> Ids:
+        for index, group in enumerate(groups):
+            ends = [
+                self.expand(step, _within(place, f"[{index}].{step['name']}"), after)
+                for step in group
+            ]
+            after = _union(ends) or after
+        return after
+
+
+def _within(place: _Place, suffix: str) -> _Place:
+    return _Place(place.path + suffix, place.scope, place.copies, place.callers)
+
+
+def _template_key(call: Json, place: _Place) -> tuple[str, str]:
+    if reference := call.get("templateRef"):
+        scope = scope_of(reference)
+        return scope, scope + reference.get("template", "")
+    return place.scope, place.scope + call.get("template", place.path)
+
+
+def _dependencies(call: Json) -> list[str]:
+    return [*call.get("dependencies", ()), *_TASK_IN_DEPENDS.findall(call.get("depends", ""))]
+
+
+def _iterations(call: Json) -> int:
+    """One, where only the run will tell: the stage then grows as its pods appear."""
+    if "withItems" in call:
+        return len(call["withItems"])
+    sequence = call.get("withSequence", {})
+    try:
+        if "end" in sequence:
+            return abs(int(sequence["end"]) - int(sequence.get("start", 0))) + 1
+        return abs(int(sequence.get("count", 1)))
+    except ValueError:
+        return 1
+
+
+def _union(groups: list[Ids]) -> Ids:
+    return tuple(dict.fromkeys(stage_id for ids in groups for stage_id in ids))
+
+
+def _stage_id(path: str) -> str:
+    return path.removeprefix(".") or MAIN_STAGE

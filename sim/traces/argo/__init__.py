@@ -1,0 +1,103 @@
+"""Argo Workflows: manifests, and objects that have run. docs/traces.md says how they are read."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from sim.argo import DURATION_ANNOTATION
+from sim.cluster import Cluster
+from sim.errors import located
+from sim.traces.argo.manifests import Manifests
+from sim.traces.argo.objects import Workflow, is_argo, name_of, objects_in
+from sim.traces.document import shaped
+from sim.traces.sizing import Use, assumed_pool, largest_task, peak_use, unhindered_uses
+from sim.workload import Job, Workload
+
+FORMAT = "argo"
+
+_SLOTS = "A pod takes a slot for each core that it requests, or one slot."
+
+
+def recognises(documents: Sequence[Any]) -> bool:
+    return any(is_argo(item) for document in documents for item in objects_in(document))
+
+
+def read(name: str, documents: Sequence[Any]) -> Workload:
+    skipped: Counter[str] = Counter()
+    workflows = []
+    for number, item in enumerate((i for each in documents for i in objects_in(each)), 1):
+        if is_argo(item):
+            with located(f"object {number}"):
+                workflows.append(shaped(item, Workflow))
+        else:
+            skipped["object that is not a workflow"] += 1
+    if any(map(_has_started, workflows)):
+        return _of_runs(name, workflows, skipped)
+    return _of_manifests(name, workflows, skipped)
+
+
+def _has_started(workflow: Workflow) -> bool:
+    return not workflow.get("status", {}).keys().isdisjoint(("nodes", "startedAt"))
+
+
+def _of_runs(name: str, workflows: Sequence[Workflow], skipped: Counter[str]) -> Workload:
+    from sim.traces.argo.runs import read_run  # networkx is slow to import.
+
+    jobs: list[Job] = []
+    uses: list[Use] = []
+    for workflow in workflows:
+        with located(f"workflow {name_of(workflow)!r}"):
+            if not _has_started(workflow):
+                skipped["workflow or template that has not run"] += 1
+            elif run := read_run(workflow, skipped):
+                jobs.append(run[0])
+                uses += run[1]
+    epoch_s = min((job.arrival_s for job in jobs), default=None)
+    cluster, size = _pool(jobs, uses, "the most that its pods held at once")
+    assumptions = (
+        size,
+        _SLOTS,
+        "A pod's duration includes any time that it was Pending, which Argo does not record apart.",
+    )
+    return Workload(
+        name=name,
+        jobs=[replace(job, arrival_s=job.arrival_s - (epoch_s or 0.0)) for job in jobs],
+        cluster=cluster,
+        format=FORMAT,
+        exact=False,
+        skipped=dict(skipped),
+        epoch_s=epoch_s,
+        assumptions=assumptions,
+        recorded_policy="oldest-task",
+    )
+
+
+def _of_manifests(name: str, workflows: Sequence[Workflow], skipped: Counter[str]) -> Workload:
+    manifests = Manifests(workflows, skipped)
+    jobs = manifests.jobs()
+    cluster, size = _pool(jobs, unhindered_uses(jobs), "enough that no pod waits")
+    assumptions = (
+        size,
+        _SLOTS,
+        "Every condition holds, nothing is retried, and a loop of unknown length runs once.",
+    )
+    untimed = ", ".join(sorted(manifests.untimed_templates))
+    missing = (
+        f"it has no durations for these templates: {untimed}. "
+        f'Give each `metadata: {{annotations: {{{DURATION_ANNOTATION}: "30s"}}}}`, '
+        "or use workflows that have run: kubectl get workflows -o json"
+    )
+    return Workload(
+        name=name,
+        jobs=jobs,
+        cluster=cluster,
+        format=FORMAT,
+        skipped=dict(skipped),
+        assumptions=() if manifests.untimed_templates else assumptions,
+        missing_durations=missing if manifests.untimed_templates else "",
+    )
+
+
+def _pool(jobs: Sequence[Job], uses: Iterable[Use], basis: str) -> tuple[Cluster, str]:
+    return assumed_pool(max(peak_use(uses), largest_task(jobs)), basis)

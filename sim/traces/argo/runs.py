@@ -1,0 +1,147 @@
+"""Workflows that have run. Each pod in `status.nodes` is a stage, and so is each retry."""
+
+import base64
+import gzip
+import io
+import re
+import zlib
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from itertools import pairwise
+
+import networkx as nx
+
+from sim.argo import scope_of, stage_of_node
+from sim.cluster import SLOTS
+from sim.errors import InputError, located
+from sim.traces.argo.objects import Node, Workflow, job_of, name_of, slots_of, spec_of, templates_of
+from sim.traces.document import parse_document, shaped
+from sim.traces.sizing import Use
+from sim.workload import Dag, Job, Stage
+
+_MAX_NODES_BYTES = 2**28
+_EXIT_HANDLER = re.compile(r"\.(onExit|hooks\.exit)$")
+
+Span = tuple[float, float]
+
+
+def read_run(workflow: Workflow, skipped: Counter[str]) -> tuple[Job, list[Use]] | None:
+    """The job, arriving at a Unix time, and the slots that its pods held."""
+    status = workflow["status"]
+    nodes = status.get("nodes") or _unpacked(status.get("compressedNodes", ""))
+    spans = _pod_spans(nodes, skipped)
+    if not spans:
+        skipped["workflow with no finished pod"] += 1
+        return None
+    first_start_s = min(start_s for start_s, _ in spans.values())
+    started = status.get("startedAt")
+    arrival_s = min(first_start_s, _unix_time(started)) if started else first_start_s
+
+    name = name_of(workflow)
+    ids = {pod: nodes[pod]["name"].removeprefix(name).removeprefix(".") or name for pod in spans}
+    templates = status.get("storedTemplates", {}) | templates_of(spec_of(workflow))
+    stages, uses = [], []
+    for pod, parents in _parents(nodes, spans).items():
+        start_s, end_s = spans[pod]
+        ready_s = max((spans[parent][1] for parent in parents), default=arrival_s)
+        stage = Stage(
+            id=ids[pod],
+            duration_s=end_s - start_s,
+            parents=tuple(ids[parent] for parent in parents),
+            resources=slots_of(templates.get(_template_key(nodes[pod]), {})),
+            delay_s=max(0.0, start_s - ready_s),
+            signature=stage_of_node(nodes[pod]["name"], name),
+        )
+        stages.append(stage)
+        uses.append((start_s, end_s, stage.resources[SLOTS]))
+
+    finished = status.get("finishedAt")
+    job = replace(
+        job_of(workflow, Dag(tuple(stages)), arrival_s),
+        recorded_jct_s=max(0.0, _unix_time(finished) - arrival_s) if finished else None,
+        recorded_wait_s=first_start_s - arrival_s,
+        succeeded=status.get("phase") == "Succeeded",
+    )
+    return job, uses
+
+
+def _pod_spans(nodes: Mapping[str, Node], skipped: Counter[str]) -> dict[str, Span]:
+    spans = {}
+    for pod, node in nodes.items():
+        if node.get("type") != "Pod":
+            continue
+        if not (node.get("startedAt") and node.get("finishedAt")):
+            skipped["unfinished pod"] += 1
+            continue
+        with located(f"node {node['name']!r}"):
+            start_s, end_s = _unix_time(node["startedAt"]), _unix_time(node["finishedAt"])
+        if end_s < start_s:
+            skipped["pod that ends before it starts"] += 1
+        else:
+            spans[pod] = start_s, end_s
+    return spans
+
+
+def _parents(nodes: Mapping[str, Node], pods: Mapping[str, Span]) -> dict[str, list[str]]:
+    """For each pod, parents first, the nearest pods above it. Other nodes only pass order on."""
+    graph = _order(nodes)
+    nearest: dict[str, list[str]] = {}
+    try:
+        for node in nx.lexicographical_topological_sort(graph):
+            above = ([each] if each in pods else nearest[each] for each in graph.predecessors(node))
+            nearest[node] = sorted({pod for group in above for pod in group})
+    except nx.NetworkXUnfeasible:
+        raise InputError("the children of status.nodes form a cycle") from None
+    return {pod: parents for pod, parents in nearest.items() if pod in pods}
+
+
+def _order(nodes: Mapping[str, Node]) -> nx.DiGraph:
+    """`children` says all but that retries run one after another, and exit handlers last."""
+    graph = nx.DiGraph({key: node.get("children", []) for key, node in nodes.items()})
+    sequels = []
+    for key, node in nodes.items():
+        if node.get("type") == "Retry":
+            children = (child for child in graph[key] if child in nodes)
+            attempts = [c for c in children if nodes[c]["name"].startswith(node["name"] + "(")]
+            graph.remove_edges_from((key, attempt) for attempt in attempts[1:])
+            sequels += list(pairwise(attempts))
+    keys = {node["name"]: key for key, node in nodes.items()}
+    for name, key in keys.items():
+        owner = _EXIT_HANDLER.sub("", name)
+        if owner != name and owner in keys and not graph.in_degree(key):
+            sequels.append((keys[owner], key))
+    # Inner ones first, so that a node's last descendants include those of its retries.
+    for earlier, sequel in sorted(sequels, key=lambda pair: -len(nodes[pair[0]]["name"])):
+        family = {earlier, *nx.descendants(graph, earlier)}
+        graph.add_edges_from([(last, sequel) for last in family if not graph.out_degree(last)])
+    return graph
+
+
+def _template_key(node: Node) -> str:
+    if reference := node.get("templateRef"):
+        return scope_of(reference) + reference.get("template", "")
+    return node.get("templateName", "")
+
+
+def _unpacked(packed: str) -> dict[str, Node]:
+    """Argo compresses the nodes of a large workflow."""
+    if not packed:
+        return {}
+    with located("status.compressedNodes"):
+        try:
+            data = gzip.GzipFile(fileobj=io.BytesIO(base64.b64decode(packed))).read(
+                _MAX_NODES_BYTES
+            )
+        except (ValueError, OSError, EOFError, zlib.error) as error:
+            raise InputError(f"it is damaged: {error}") from None
+        return shaped(parse_document(data.decode(errors="replace")), dict[str, Node])
+
+
+def _unix_time(text: str) -> float:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"{text[:40]!r} is not a time such as 2024-03-01T09:30:00Z") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -1,0 +1,134 @@
+"""WfFormat 1.4 and 1.5, in which WfCommons records one run of a scientific workflow."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+import msgspec
+
+from sim.cluster import SLOTS, Cluster, NodeGroup
+from sim.errors import InputError, located
+from sim.traces.batch import in_slots
+from sim.traces.document import shaped
+from sim.traces.sizing import assumed_pool, largest_task, peak_use, unhindered_uses
+from sim.workload import Dag, Job, Stage, Workload
+
+FORMAT = "wfformat"
+VERSIONS = ("1.4", "1.5")
+
+_Amount = Annotated[float, msgspec.Meta(ge=0, le=1e11)]
+
+
+class _Record(msgspec.Struct, rename="camel", kw_only=True):
+    pass
+
+
+class _Task(_Record):
+    """In 1.5 the specification has the names and parents, and the execution has the rest."""
+
+    id: str = ""
+    name: str = ""
+    parents: list[str] = []
+    runtime_in_seconds: _Amount | None = None
+    core_count: _Amount | None = None
+    cores: _Amount | None = None
+
+
+class _Cpu(_Record):
+    core_count: _Amount = 0
+    count: _Amount = 0
+
+
+class _Machine(_Record):
+    cpu: _Cpu | None = None
+
+
+class _Part(_Record):
+    tasks: list[_Task] = []
+    machines: list[_Machine] = []
+    makespan_in_seconds: _Amount | None = None
+
+
+class _Workflow(_Part):
+    specification: _Part | None = None
+    execution: _Part | None = None
+
+
+class _Instance(_Record):
+    schema_version: str | float
+    workflow: _Workflow
+    name: str = "workflow"
+
+
+def recognises(document: Any) -> bool:
+    return isinstance(document, dict) and ("workflow" in document or "schemaVersion" in document)
+
+
+def read(name: str, document: Any) -> Workload:
+    version = document.get("schemaVersion")
+    if str(version) not in VERSIONS:
+        raise InputError(f"schemaVersion is {version!r:.20}; schedd reads WfFormat 1.4 and 1.5")
+    instance = shaped(document, _Instance)
+    workflow = instance.workflow
+    execution = workflow.execution or workflow
+    tasks = (workflow.specification or workflow).tasks
+    runs = {task.id or task.name: task for task in execution.tasks}
+    job = Job(
+        name=instance.name,
+        arrival_s=0.0,
+        dag=_dag(tasks, runs),
+        fingerprint=instance.name,
+        recorded_jct_s=execution.makespan_in_seconds,
+    )
+
+    timed = {key for key, run in runs.items() if run.runtime_in_seconds is not None}
+    ids = {stage.id for stage in job.dag.stages}
+    skipped = {
+        "task with no run time, kept as an instant": len(ids - timed) if ids & timed else 0,
+        "run of a task that is not specified": len(runs.keys() - ids),
+    }
+    cluster, assumption = _cluster(execution.machines, job)
+    missing = "it has no durations; give each task a runtimeInSeconds, in 1.5 under execution"
+    return Workload(
+        name=name,
+        jobs=[job],
+        cluster=cluster,
+        format=FORMAT,
+        exact=False,
+        skipped=+Counter(skipped),
+        assumptions=(
+            assumption,
+            "A task takes a slot for each core, and moving files takes no time.",
+        ),
+        missing_durations="" if ids & timed else missing,
+    )
+
+
+def _dag(tasks: Sequence[_Task], runs: Mapping[str, _Task]) -> Dag:
+    # In 1.4 parents are given by name, and in 1.5 by id.
+    ids = {task.name: task.id or task.name for task in tasks} | {t.id: t.id for t in tasks if t.id}
+    stages = []
+    for task in tasks:
+        task_id = task.id or task.name
+        run = runs.get(task_id, task)
+        with located(f"task {task_id!r}"):
+            stage = Stage(
+                id=task_id,
+                duration_s=run.runtime_in_seconds or 0.0,
+                parents=tuple(dict.fromkeys(ids.get(parent, parent) for parent in task.parents)),
+                resources=in_slots(run.core_count or run.cores or 1),
+            )
+        stages.append(stage)
+    return Dag(tuple(stages))
+
+
+def _cluster(machines: Sequence[_Machine], job: Job) -> tuple[Cluster, str]:
+    cores = Counter(each.cpu.core_count or each.cpu.count for each in machines if each.cpu)
+    del cores[0]
+    largest = largest_task([job])
+    if max(cores, default=0) >= largest:
+        groups = tuple(NodeGroup(count, {SLOTS: float(size)}) for size, count in cores.items())
+        listed = " and ".join(f"{count} x {size:g}" for size, count in cores.items())
+        return Cluster(groups), f"The cluster is the machines listed, wholly free: {listed} cores."
+    basis = "enough that no task waits, as no machine is listed that holds every task"
+    return assumed_pool(max(peak_use(unhindered_uses([job])), largest), basis)
