@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sim.errors import InputError, located
-from sim.traces import alibaba, argo, job_table, native, sacct, sequence, spark, wfformat
+from sim.traces import alibaba, argo, job_table, native, sacct, sequence, spark, swf, wfformat
 from sim.traces.document import is_document, parse_documents
 from sim.traces.table import Table, find_table, headless_table
 from sim.traces.text import read_opening, read_text
@@ -40,6 +40,8 @@ def read_workload(
             raise InputError("it is empty")
         if is_document(opening):
             return _read_documents(path)
+        if not columns and swf.recognises(path):
+            return swf.read(path)
         table = _named_table(path, columns) if columns else _find_table(path, opening)
         return _read_table(table, profiles)
 
