@@ -141,5 +141,5 @@ def _reserve_room(snapshot: Snapshot, plan: Plan, tiers: int) -> None:
         stage = snapshot.stages[entry.stage]
         limit, queue = plan.limits[stage.job], snapshot.jobs[stage.job].queue
         if stage.ready and not reserved[queue] and (limit.overdue or limit.tier < tiers - 1):
-            entry.reserved_at_s = room_expected_at_s(snapshot, stage, snapshot.demands[entry.stage])
+            entry.reserved_at_s = room_expected_at_s(snapshot, entry.stage)
             reserved[queue] = entry.reserved_at_s < math.inf

@@ -5,28 +5,92 @@ import math
 import numpy as np
 
 from policies.ordering import sorted_rows
-from sim.compiled import TINY, Floats, Row, subkernel
+from sim.compiled import TINY, Floats, Row, Table, inlined, subkernel
 from sim.snapshot import Snapshot
 
 
 @subkernel
-def room_expected_at_s(snapshot: Snapshot, wanting: Row, demand: Floats) -> float:
-    """When running tasks will have freed enough for the stage's next task or gang, if ever."""
-    together = max(1, wanting.gang - wanting.running - wanting.finished)
-    short, left_s = np.zeros(len(demand)), np.zeros(len(snapshot.stages))
-    for resource in range(len(demand)):
-        short[resource] = together * demand[resource] - snapshot.capacity[resource]
-        if short[resource] > TINY:
-            return math.inf
-    for row, stage in enumerate(snapshot.stages):
-        left_s[row] = stage.running_left_s
-        for resource in range(len(demand)):
-            short[resource] += stage.running * snapshot.demands[row, resource]
+def reserve_for_first_blocked(snapshot: Snapshot, entries: Table) -> None:
+    """Keep room for the first entry that cannot start whole once those before it have started.
 
-    wait_s = 0.0
-    for row in sorted_rows(left_s):
-        for resource in range(len(demand)):
-            if short[resource] > TINY and demand[resource] > 0:
-                wait_s = left_s[row]
-            short[resource] -= snapshot.stages[row].running * snapshot.demands[row, resource]
-    return snapshot.now_s + wait_s
+    Those before it are given the present time, which counts only if the nodes turn out to have
+    their room in pieces too small.
+    """
+    free, starting = _free_room(snapshot), np.zeros(len(snapshot.stages))
+    for entry in entries:
+        stage, demand = snapshot.stages[entry.stage], snapshot.demands[entry.stage]
+        fitting = _tasks_fitting(demand, free, stage.ready)
+        if fitting >= _next_together(stage, 0):
+            starting[entry.stage] = fitting
+            for resource in range(len(free)):
+                free[resource] -= fitting * demand[resource]
+        if starting[entry.stage] == stage.ready:
+            entry.reserved_at_s = snapshot.now_s
+            continue
+        entry.reserved_at_s = _room_at_s(snapshot, entry.stage, free, starting)
+        if entry.reserved_at_s < math.inf:
+            return
+
+
+@subkernel
+def room_expected_at_s(snapshot: Snapshot, row: int) -> float:
+    """When running tasks will have freed enough for the stage's next task or gang, if ever."""
+    return _room_at_s(snapshot, row, _free_room(snapshot), np.zeros(len(snapshot.stages)))
+
+
+@subkernel
+def _room_at_s(snapshot: Snapshot, row: int, free: Floats, starting: Floats) -> float:
+    """`starting` counts each stage's tasks that are about to start, and `free` allows for them."""
+    demand, together = snapshot.demands[row], _next_together(snapshot.stages[row], starting[row])
+    if _tasks_fitting(demand, snapshot.capacity, together) < together:
+        return math.inf
+
+    # Each stage gives room back twice: for its running tasks, and for those about to start.
+    ends_s, tasks = np.empty(2 * len(starting)), np.empty(2 * len(starting))
+    holders, count = np.empty(2 * len(starting), np.int64), 0
+    for holder, stage in enumerate(snapshot.stages):
+        if stage.running:
+            ends_s[count], tasks[count] = _running_end_s(stage, snapshot.now_s), stage.running
+            holders[count], count = holder, count + 1
+        if starting[holder]:
+            ends_s[count], tasks[count] = snapshot.now_s + stage.task_s, starting[holder]
+            holders[count], count = holder, count + 1
+
+    room, at_s = free.copy(), snapshot.now_s
+    for index in sorted_rows(ends_s[:count]):
+        if _tasks_fitting(demand, room, together) == together:
+            break
+        at_s = ends_s[index]
+        for resource in range(len(room)):
+            room[resource] += tasks[index] * snapshot.demands[holders[index], resource]
+    return at_s
+
+
+@subkernel
+def _free_room(snapshot: Snapshot) -> Floats:
+    free = snapshot.capacity.copy()
+    for row, stage in enumerate(snapshot.stages):
+        for resource in range(len(free)):
+            free[resource] -= stage.running * snapshot.demands[row, resource]
+    return free
+
+
+@inlined
+def _tasks_fitting(demand: Floats, room: Floats, most: int) -> int:
+    count = float(most)
+    for resource in range(len(demand)):
+        if demand[resource] > 0:
+            count = min(count, room[resource] / demand[resource] + TINY)
+    return int(max(0.0, count))
+
+
+@inlined
+def _next_together(stage: Row, starting: float) -> int:
+    return max(1, int(stage.gang - stage.running - stage.finished - starting))
+
+
+@inlined
+def _running_end_s(stage: Row, now_s: float) -> float:
+    # The same sum as the follower's, so that rounding cannot put the two at odds.
+    due_s: float = stage.running_since_s + stage.task_s
+    return due_s if due_s > now_s else now_s + float(stage.running_left_s)

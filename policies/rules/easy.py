@@ -1,11 +1,13 @@
-"""`easy`: first come, first served, with EASY backfilling."""
+"""`easy`: first come, first served, with EASY backfilling (Lifka, 1995).
 
-import math
+The oldest job that does not fit has room reserved. The follower starts a later job only if it is
+expected to end by then, or leaves that room free.
+"""
 
 import numpy as np
 
 from policies.ordering import plan_by_job
-from policies.reservation import room_expected_at_s
+from policies.reservation import reserve_for_first_blocked
 from sim.compiled import subkernel
 from sim.plan import Plan
 from sim.snapshot import Snapshot
@@ -14,9 +16,5 @@ from sim.snapshot import Snapshot
 @subkernel
 def easy(snapshot: Snapshot) -> Plan:
     plan = plan_by_job(snapshot, np.zeros(len(snapshot.jobs)))
-    for entry in plan.entries:
-        stage, demand = snapshot.stages[entry.stage], snapshot.demands[entry.stage]
-        entry.reserved_at_s = room_expected_at_s(snapshot, stage, demand)
-        if snapshot.now_s < entry.reserved_at_s < math.inf:
-            break
+    reserve_for_first_blocked(snapshot, plan.entries)
     return plan
