@@ -10,13 +10,13 @@ from pathlib import Path
 from policies.catalog import load_policy
 from policies.guard import Guard
 from policies.pipeline import DEFAULT_IDLE_LIMIT_S, Decision, Failure, Fault, Planner, assess
-from schedd import settings
+from schedd import history, settings
 from schedd.budget import PolicyRunner
 from schedd.core.state import ClusterState, View
 from schedd.core.status import Standing
 from schedd.core.wire import write_plan
-from schedd.history import database
 from schedd.history.keeper import History
+from schedd.history.sampling import SetupSampler
 from schedd.metrics import Metrics, source_label
 from schedd.served import Instance, Shelf
 from schedd.settings import EVERY_CLUSTER, Overrides, Setting, Settings
@@ -61,6 +61,7 @@ class _Connection:
     planner: Planner
     runner: PolicyRunner
     policy: Instance = field(default_factory=Instance)
+    setups: SetupSampler = field(default_factory=SetupSampler)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     session: str | None = None
     sequence: int = 0
@@ -89,7 +90,7 @@ class Scheduler:
         self._shelf = Shelf(options.load)
         self._shelf.policies[options.policy] = options.load(options.policy)
         self._shelf.stock(self._settings.policies())
-        history_path = folder / database.FILE_NAME if folder else None
+        history_path = folder / history.FILE_NAME if folder else None
         self._history = History(history_path, self.metrics.history_errors.inc)
 
     def close(self) -> None:
@@ -218,6 +219,7 @@ class Scheduler:
         connection.session, connection.sequence = request.session, request.sequence
         connection.state, connection.response = state, None
         connection.heard_at_s = time.monotonic()
+        connection.history.note_setup(request.cluster, state, connection.setups)
         self._record_ends(request.cluster, connection)
         return connection
 
@@ -242,8 +244,9 @@ class Scheduler:
             recent[key] = None
             if len(recent) > ENDS_REMEMBERED:
                 del recent[next(iter(recent))]
-            teaches = ended.outcome == pb.OUTCOME_SUCCEEDED and not ended.job.continuous
-            if not teaches or connection.history.add(cluster, state, ended):
+            mode, policy = self._settings.of(cluster, state.group)
+            ran_under = policy if mode == "on" else state.own_order
+            if ended.job.continuous or connection.history.add(cluster, state, ended, ran_under):
                 self.metrics.job_ended(state, ended)
 
     async def _respond(self, cluster: str, connection: _Connection) -> None:

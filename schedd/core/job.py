@@ -68,6 +68,8 @@ class ActiveJob:
         self.stages: Table = np.zeros(0, STAGE)
         self.parents: Indices = np.zeros(0, np.int64)
         self.stage_names: tuple[StageNames, ...] = ()
+        self.ready_s: dict[str, float] = {}
+        """When each stage's first task was handed to the cluster, if the client has said."""
         self._position: dict[str, int] = {}
         self._demands: tuple[tuple[str, ...], Floats] | None = None
 
@@ -104,13 +106,15 @@ class ActiveJob:
             check_size("unseen_work_s", event.unseen_work_s)
             self.row["unseen_hint_s"] = event.unseen_work_s
 
-    def progress(self, event: pb.StageProgressed, now_s: float) -> None:
+    def progress(self, event: pb.StageProgressed, now_s: float, must_fit: Cluster | None) -> None:
         if event.stage not in self._position:
             raise InputError(f"unknown stage {event.stage!r}")
         row = self.stages[self._position[event.stage]]
         tasks = event.tasks if event.HasField("tasks") else int(row["tasks"])
         with located(f"stage {event.stage!r}"):
             _check_progress(event, tasks)
+            if event.resources or event.HasField("gang"):
+                self._redeclare(event, tasks, must_fit)
 
         row["tasks"], row["running"], row["finished"] = tasks, event.running, event.finished
         if row["gang"] > tasks:
@@ -120,12 +124,26 @@ class ActiveJob:
         row["finished_work_squares"] = event.finished_work_squares
         if event.HasField("first_start_s"):
             row["first_start_s"] = event.first_start_s
+        if event.HasField("ready_s") and self.ready_s.get(event.stage) != event.ready_s:
+            self.ready_s = self.ready_s | {event.stage: event.ready_s}
         if event.finished < tasks:
             row["ended_s"] = math.nan
         elif event.HasField("ended_s"):
             row["ended_s"] = event.ended_s
         elif math.isnan(row["ended_s"]):
             row["ended_s"] = now_s
+
+    def _redeclare(self, event: pb.StageProgressed, tasks: int, must_fit: Cluster | None) -> None:
+        index = self._position[event.stage]
+        names, row = self.stage_names[index], self.stages[index]
+        resources = dict(event.resources) or names.resources
+        gang = event.gang if event.HasField("gang") else int(row["gang"])
+        _check_needs(resources, min(gang, tasks), tasks, must_fit)
+        row["gang"] = gang
+        if resources != names.resources:
+            before, after = self.stage_names[:index], self.stage_names[index + 1 :]
+            self.stage_names = (*before, names._replace(resources=resources), *after)
+            self._demands = None
 
     def demands(self, resources: tuple[str, ...]) -> Floats:
         """[stage, resource]"""
@@ -154,14 +172,18 @@ def _checked(stage: pb.Stage, must_fit: Cluster | None) -> StageNames:
     if not stage.id:
         raise InputError("a stage needs an id")
     _check_tasks(stage.tasks)
-    if not 0 <= stage.gang <= stage.tasks:
-        raise InputError(f"gang must be from 0 to the {stage.tasks} tasks, but is {stage.gang}")
     check_size("task_estimate_s", stage.task_estimate_s)
     resources = dict(stage.resources) or ONE_SLOT
+    _check_needs(resources, stage.gang, stage.tasks, must_fit)
+    return StageNames(stage.id, tuple(stage.parents), stage.signature or stage.id, resources)
+
+
+def _check_needs(resources: Resources, gang: int, tasks: int, must_fit: Cluster | None) -> None:
+    if not 0 <= gang <= tasks:
+        raise InputError(f"gang must be from 0 to the {tasks} tasks, but is {gang}")
     check_resources(resources)
     if must_fit:
-        must_fit.check_fits(resources, stage.gang)
-    return StageNames(stage.id, tuple(stage.parents), stage.signature or stage.id, resources)
+        must_fit.check_fits(resources, gang)
 
 
 def _check_tasks(tasks: int) -> None:
@@ -173,7 +195,7 @@ def _check_progress(event: pb.StageProgressed, tasks: int) -> None:
     _check_tasks(tasks)
     for name in ("running", "finished", "finished_work_s", "finished_work_squares"):
         check_size(name, getattr(event, name))
-    for name in ("running_since_s", "first_start_s", "ended_s"):
+    for name in ("running_since_s", "ready_s", "first_start_s", "ended_s"):
         check_time(name, getattr(event, name))
     if event.running + event.finished > tasks:
         raise InputError(

@@ -43,19 +43,29 @@ class ClusterState:
         self.group = info.group or name
         self.source = info.source
         self._elastic, self._trust_hints = info.elastic, info.trust_estimates
-        self._cluster = Cluster((), info.move_delay_s)
-        self._now_s = 0.0
-        self._queues: dict[str, Queue] = {}
+        self.cluster = Cluster((), info.move_delay_s)
+        self.now_s = 0.0
+        self.queues: dict[str, Queue] = {}
         self._jobs: dict[str, ActiveJob] = {}
         self._demanded: frozenset[str] = frozenset()
         self.ended: list[EndedJob] = []
         """The jobs that the last events ended."""
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether it has jobs, or had some until the last events."""
+        return bool(self._jobs or self.ended)
+
+    @property
+    def own_order(self) -> str:
+        """The policy that is nearest to what the cluster does without schedd."""
+        return "oldest-task" if self.source == pb.SOURCE_KUBERNETES else "fifo"
+
     def after(self, events: Iterable[pb.Event], now_s: float) -> "ClusterState":
         check_time("now_s", now_s)
         state = copy.copy(self)
-        state._now_s, state.ended = now_s, []
-        state._queues, state._jobs = dict(self._queues), dict(self._jobs)
+        state.now_s, state.ended = now_s, []
+        state.queues, state._jobs = dict(self.queues), dict(self._jobs)
         for index, event in enumerate(events):
             with located(f"events[{index}]"):
                 state._apply(event, self)
@@ -65,10 +75,10 @@ class ClusterState:
         """The active jobs, or the given ones, as they were observed."""
         if jobs is None:
             jobs = sorted(self._jobs.values(), key=lambda job: job.submitted_s)
-        capacity = self._cluster.capacity
+        capacity = self.cluster.capacity
         resources = tuple(sorted(capacity.keys() | self._demanded))
         queue_rows = {name: row for row, name in enumerate(sorted({job.queue for job in jobs}))}
-        terms = [self._queues.get(name, _UNSET_QUEUE) for name in queue_rows]
+        terms = [self.queues.get(name, _UNSET_QUEUE) for name in queue_rows]
 
         rows = join([job.row for job in jobs], JOB)
         stage_counts = np.array([len(job.stages) for job in jobs], np.int64)
@@ -80,8 +90,8 @@ class ClusterState:
         stages = join([job.stages for job in jobs], STAGE)
         demands = join([job.demands(resources) for job in jobs], np.dtype(np.float64))
         snapshot = Snapshot(
-            now_s=self._now_s,
-            move_delay_s=self._cluster.move_delay_s,
+            now_s=self.now_s,
+            move_delay_s=self.cluster.move_delay_s,
             trust_hints=self._trust_hints,
             capacity=np.array([capacity.get(name, 0.0) for name in resources], np.float64),
             queues=np.array([(q.weight, q.minimum_share(capacity)) for q in terms], QUEUE),
@@ -92,6 +102,10 @@ class ClusterState:
         )
         return View(snapshot, jobs, list(queue_rows), resources)
 
+    @property
+    def _must_fit(self) -> Cluster | None:
+        return None if self._elastic else self.cluster
+
     def _apply(self, event: pb.Event, before: "ClusterState") -> None:
         kind = event.WhichOneof("kind")
         if kind is None:
@@ -99,11 +113,11 @@ class ClusterState:
         detail = getattr(event, kind)
         if kind == "capacity_set":
             groups = [NodeGroup(g.count, dict(g.resources)) for g in detail.node_groups]
-            self._cluster = Cluster(tuple(groups), self._cluster.move_delay_s)
+            self.cluster = Cluster(tuple(groups), self.cluster.move_delay_s)
         elif kind == "queue_set":
             with located(f"queue {detail.queue!r}"):
                 terms = Queue(detail.weight or 1.0, dict(detail.minimum))
-            self._queues[detail.queue or DEFAULT_QUEUE] = terms
+            self.queues[detail.queue or DEFAULT_QUEUE] = terms
         else:
             with located(f"job {detail.job!r}"):
                 if kind == "job_submitted":
@@ -124,7 +138,8 @@ class ClusterState:
         event: pb.StagesRevealed | pb.StageProgressed | pb.SlotsKept | pb.JobEnded,
     ) -> None:
         if isinstance(event, pb.StageProgressed):
-            job.progress(event, self._now_s)
+            job.progress(event, self.now_s, self._must_fit)
+            self._demanded = self._demanded.union(event.resources)
         elif isinstance(event, pb.StagesRevealed):
             self._reveal(job, event)
         elif isinstance(event, pb.SlotsKept):
@@ -138,7 +153,7 @@ class ClusterState:
 
     def _reveal(self, job: ActiveJob, event: pb.JobSubmitted | pb.StagesRevealed) -> None:
         known = len(job.stage_names)
-        job.reveal(event, must_fit=None if self._elastic else self._cluster)
+        job.reveal(event, self._must_fit)
         self._demanded = self._demanded.union(*(s.resources for s in job.stage_names[known:]))
 
     def _own_copy(self, job_id: str, before: "ClusterState") -> ActiveJob:

@@ -1,1 +1,3 @@
 """Finished jobs: stored so that they can be replayed, and taught to the estimator."""
+
+FILE_NAME = "history.sqlite"

@@ -1,71 +1,69 @@
-"""The SQLite file. Each row holds one job, as it would stand in a workload file."""
+"""The SQLite file: a row for each job that ended, and one for each change to a cluster."""
 
-import json
 import sqlite3
 from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 from policies.memory import RUNS_AVERAGED
-from sim.errors import InputError
-from sim.traces.native import job_document, read_job
-from sim.workload import Job
+from schedd.history import FILE_NAME
+from schedd.history.rows import Origin, Record, Setup, job_row, read_record, read_setup, setup_text
+from sim.errors import InputError, located
 
-FILE_NAME = "history.sqlite"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DEFAULT_MOST_BYTES = 256 * 2**20
+SETUPS_SHARE = 1 / 8
+"""Of the file. A cluster that never stops changing must not push the jobs out."""
 
+# A setup's position counts the bytes of all that were ever written, up to its own end.
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS jobs (
     serial INTEGER PRIMARY KEY,
     cluster_group TEXT NOT NULL,
+    cluster TEXT NOT NULL,
+    source TEXT NOT NULL,
     scope TEXT NOT NULL,
     id TEXT NOT NULL,
     arrival_s REAL NOT NULL,
+    policy TEXT NOT NULL,
     fingerprint TEXT NOT NULL,
-    job TEXT NOT NULL,
+    succeeded INTEGER NOT NULL,
+    job TEXT,
+    times TEXT NOT NULL,
     UNIQUE (cluster_group, scope, id, arrival_s)
+);
+CREATE TABLE IF NOT EXISTS setups (
+    position INTEGER PRIMARY KEY,
+    cluster_group TEXT NOT NULL,
+    cluster TEXT NOT NULL,
+    at_s REAL NOT NULL,
+    setup TEXT NOT NULL,
+    UNIQUE (cluster_group, cluster, at_s)
 );
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
 
 _LATEST_RUNS = """
-SELECT cluster_group, scope, id, job FROM jobs WHERE serial IN (
+WHERE serial IN (
     SELECT serial FROM (
         SELECT serial, fingerprint, row_number() OVER (
             PARTITION BY cluster_group, scope, fingerprint ORDER BY serial DESC
-        ) AS age FROM jobs
+        ) AS age FROM jobs WHERE succeeded
     ) WHERE age <= ? OR fingerprint = '' ORDER BY serial DESC LIMIT ?
-) ORDER BY serial
+)
 """
 
 
-class Record(NamedTuple):
-    group: str
-    scope: str
-    id: str
-    job: Job
-
-
 class Database:
-    def __init__(self, path: Path, most_bytes: int = DEFAULT_MOST_BYTES) -> None:
+    def __init__(
+        self, path: Path, most_bytes: int = DEFAULT_MOST_BYTES, *, read_only: bool = False
+    ) -> None:
         self._most_bytes = most_bytes
-        self._connection = sqlite3.connect(path, timeout=1.0)
+        self._connection = _read_only(path) if read_only else sqlite3.connect(path, timeout=1.0)
         try:
-            version = self._pragma("user_version")
-            if version > FORMAT_VERSION:
-                raise InputError(
-                    f"it has format version {version}; this schedd reads {FORMAT_VERSION}"
-                )
-            # A commit survives the death of the process, though the last few may not survive
-            # a loss of power. In return it does not wait for the disk.
-            self._connection.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-            )
-            if version == 0:
-                self._connection.executescript(_SCHEMA)
+            self._prepare(read_only)
         except Exception:
             self.close()
             raise
@@ -79,33 +77,61 @@ class Database:
 
     def add(self, records: Iterable[Record]) -> int:
         """Returns how many were new. Writing a job twice changes nothing."""
-        rows = [  # Made before the transaction, which the daemon may be waiting for.
-            (group, scope, job_id, job.arrival_s, job.fingerprint, json.dumps(job_document(job)))
-            for group, scope, job_id, job in records
-        ]
+        rows = list(map(job_row, records))  # Before the transaction, which the daemon may wait for.
         with self._connection:
-            insert = "INSERT OR IGNORE INTO jobs VALUES (NULL, ?, ?, ?, ?, ?, ?)"
+            insert = "INSERT OR IGNORE INTO jobs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
             added = self._connection.executemany(insert, rows).rowcount
-            self._trim()
+            self._trim_jobs()
         return added
+
+    def add_setup(self, origin: Origin, setup: Setup) -> int:
+        """Returns the bytes that it takes."""
+        text = setup_text(setup)
+        size = len(text) + 2 * len(origin.group + origin.cluster) + 50  # With its index entry.
+        with self._connection:
+            position = self._connection.execute(
+                "INSERT OR REPLACE INTO setups "
+                "SELECT coalesce(max(position), 0) + ?, ?, ?, ?, ? FROM setups",
+                (size, origin.group, origin.cluster, setup.at_s, text),
+            ).lastrowid
+            oldest = (position or 0) - SETUPS_SHARE * self._most_bytes
+            self._connection.execute("DELETE FROM setups WHERE position < ?", [int(oldest)])
+        return size
 
     def latest_runs(self, most: int) -> Iterator[Record]:
         """The last few runs of each job, oldest first: all that the estimator would retain."""
         return self._records(_LATEST_RUNS, int(RUNS_AVERAGED), most)
 
-    def of_group(self, group: str) -> Iterator[Record]:
-        columns = "SELECT cluster_group, scope, id, job FROM jobs"
-        return self._records(f"{columns} WHERE cluster_group = ? ORDER BY serial", group)
+    def records(self, group: str | None = None) -> Iterator[Record]:
+        return self._records("WHERE cluster_group = coalesce(?, cluster_group)", group)
 
-    def groups(self) -> dict[str, int]:
-        """How many jobs each group has."""
-        return dict(self._connection.execute("SELECT cluster_group, count(*) FROM jobs GROUP BY 1"))
+    def setups(self, origin: Origin) -> list[Setup]:
+        query = "SELECT at_s, setup FROM setups WHERE cluster_group = ? AND cluster = ? ORDER BY 1"
+        return [read_setup(*row) for row in self._connection.execute(query, origin[:2])]
 
-    def _records(self, query: str, *parameters: object) -> Iterator[Record]:
-        for group, scope, job_id, document in self._connection.execute(query, parameters):
-            yield Record(group, scope, job_id, read_job(json.loads(document), {}))
+    def groups(self) -> list[str]:
+        query = "SELECT DISTINCT cluster_group FROM jobs ORDER BY 1"
+        return [group for (group,) in self._connection.execute(query)]
 
-    def _trim(self) -> None:
+    def _prepare(self, read_only: bool) -> None:
+        version = self._pragma("user_version")
+        if version not in (0, FORMAT_VERSION):
+            raise InputError(f"it has format version {version}; this schedd reads {FORMAT_VERSION}")
+        if not version and (read_only or self._pragma("schema_version")):
+            raise InputError("it is not a history that schedd wrote")
+        if read_only:
+            return
+        # A commit survives the death of the process, though the last few may not survive
+        # a loss of power. In return it does not wait for the disk.
+        self._connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        if not version:
+            self._connection.executescript(_SCHEMA)
+
+    def _records(self, condition: str, *parameters: object) -> Iterator[Record]:
+        query = f"SELECT * FROM jobs {condition} ORDER BY serial"
+        return map(read_record, self._connection.execute(query, parameters))
+
+    def _trim_jobs(self) -> None:
         """Drop the oldest jobs until the rest fit. Their pages are used again."""
         most_pages = self._most_bytes / self._pragma("page_size")
         oldest = (
@@ -117,3 +143,24 @@ class Database:
 
     def _pragma(self, name: str) -> int:
         return int(self._connection.execute(f"PRAGMA {name}").fetchone()[0])
+
+
+@contextmanager
+def opened(path: Path, *, read_only: bool) -> Iterator[Database]:
+    """For commands: `path` is the file or its folder, and any failure is an InputError."""
+    path = path / FILE_NAME if path.is_dir() else path
+    with located(path):
+        if read_only and not path.exists():
+            raise InputError("no such file; no daemon has kept its history here")
+        try:
+            with closing(Database(path, read_only=read_only)) as database:
+                yield database
+        except sqlite3.Error as error:
+            raise InputError(str(error)) from None
+
+
+def _read_only(path: Path) -> sqlite3.Connection:
+    # With no log beside it no daemon has it open, and SQLite need not create files to read it.
+    path = path.resolve()
+    in_use = path.with_name(f"{path.name}-wal").exists()
+    return sqlite3.connect(f"{path.as_uri()}?{'mode=ro' if in_use else 'immutable=1'}", uri=True)

@@ -9,8 +9,12 @@ from pathlib import Path
 
 from policies.memory import learn, new_memory
 from schedd.core.state import ClusterState, EndedJob
-from schedd.history.database import Database, Record
-from schedd.history.records import as_finished, replayable
+from schedd.history.database import Database
+from schedd.history.records import as_finished, record_of
+from schedd.history.rows import Origin, Record
+from schedd.history.sampling import SetupSampler
+from schedd.metrics import source_label
+from schedd.v1 import scheduler_pb2 as pb
 
 log = logging.getLogger(__name__)
 
@@ -45,19 +49,26 @@ class History:
             self._database.close()
             self._database = None
 
-    def add(self, cluster: str, state: ClusterState, ended: EndedJob) -> bool:
-        """Learn from a job that succeeded. False if it was already known."""
-        try:
-            if self._database and (job := replayable(ended)):
-                record = Record(
-                    state.group, ended.job.history_scope, f"{cluster}/{ended.job.id}", job
+    def note_setup(self, cluster: str, state: ClusterState, sampler: SetupSampler) -> None:
+        """A failure is not reported: it is tried again, and storing a job will report it."""
+        if self._database and (setup := sampler.due(state)):
+            with suppress(sqlite3.Error):
+                sampler.stored(
+                    state.now_s, self._database.add_setup(_origin(cluster, state), setup)
                 )
+
+    def add(self, cluster: str, state: ClusterState, ended: EndedJob, policy: str) -> bool:
+        """Store a job, and learn from it if it succeeded. False if it was already known."""
+        try:
+            if self._database:
+                record = record_of(_origin(cluster, state), ended, policy)
                 if not self._store(self._database, record):
                     return False
         except (sqlite3.Error, ValueError) as error:
             log.error("job %r is not yet stored in the history: %s", ended.job.id, error)
             self._on_error()
-        learn(self.memory, state.view([ended.job]).snapshot)
+        if ended.outcome == pb.OUTCOME_SUCCEEDED:
+            learn(self.memory, state.view([ended.job]).snapshot)
         return True
 
     def _store(self, database: Database, record: Record) -> bool:
@@ -73,3 +84,7 @@ class History:
             database.add([self._unstored[0]])  # If it is still locked, find out cheaply.
             database.add(self._unstored)
             self._unstored.clear()
+
+
+def _origin(cluster: str, state: ClusterState) -> Origin:
+    return Origin(state.group, cluster, source_label(state))

@@ -6,18 +6,54 @@ from dataclasses import replace
 
 import numpy as np
 
-from schedd.core.job import set_history_keys
+from schedd.core.job import ActiveJob, set_history_keys
 from schedd.core.state import EndedJob, history_scope
-from schedd.history.database import Record
+from schedd.history.rows import IMPORTED, Origin, Record, Setup, StageTimes
+from schedd.v1 import scheduler_pb2 as pb
 from sim.cluster import ONE_SLOT
 from sim.keys import key_of
 from sim.snapshot import JOB, QUEUE, STAGE, Snapshot
-from sim.workload import Dag, Job, Stage
+from sim.workload import Dag, Job, Stage, Workload
 
 
-def replayable(ended: EndedJob) -> Job | None:
-    """The job as the simulator would run it; None if none of its tasks ran."""
+def record_of(origin: Origin, ended: EndedJob, policy: str) -> Record:
     job = ended.job
+    labels = job.history_scope, f"{origin.cluster}/{job.id}", job.submitted_s, policy
+    return Record(origin, *labels, _replayable(ended), _stage_times(job))
+
+
+def imported(group: str, workload: Workload) -> list[Record]:
+    origin, epoch_s = Origin(group, workload.name, IMPORTED), workload.epoch_s or 0.0
+    jobs = [
+        replace(summarised(job), arrival_s=epoch_s + job.arrival_s)
+        for job in workload.jobs
+        if not job.continuous
+    ]
+    policy = workload.recorded_policy
+    return [Record(origin, "", job.name, job.arrival_s, policy, job) for job in jobs]
+
+
+def imported_setups(workload: Workload) -> list[Setup]:
+    sizes = workload.cluster.sizes() if workload.cluster else []
+    epoch_s = workload.epoch_s or 0.0
+    return [Setup(epoch_s + at_s, cluster, workload.queues) for at_s, cluster in sizes]
+
+
+def _stage_times(job: ActiveJob) -> list[StageTimes]:
+    def since_arrival(time_s: float) -> float | None:
+        return round(max(0.0, time_s - job.submitted_s), 3) if math.isfinite(time_s) else None
+
+    columns = job.stages[["finished", "first_start_s", "ended_s"]].tolist()
+    return [
+        StageTimes(*map(since_arrival, (job.ready_s.get(names.id, math.nan), start_s, ended_s)))
+        for names, (finished, start_s, ended_s) in zip(job.stage_names, columns, strict=True)
+        if finished
+    ]
+
+
+def _replayable(ended: EndedJob) -> Job | None:
+    """The job as the simulator would run it; None if none of its tasks finished."""
+    job, succeeded = ended.job, ended.outcome == pb.OUTCOME_SUCCEEDED
     stages = []
     # A stage that never ran is left out, and its children inherit its parents.
     stands_for: dict[str, tuple[str, ...]] = {}
@@ -53,7 +89,9 @@ def replayable(ended: EndedJob) -> Job | None:
         priority=int(job.row["priority"][0]),
         fingerprint=job.fingerprint,
         input_bytes=float(job.row["input_bytes"][0]),
-        recorded_jct_s=ended.ended_s - job.submitted_s,
+        recorded_jct_s=ended.ended_s - job.submitted_s if succeeded else None,
+        recorded_wait_s=None if math.isnan(job.wait_s) else job.wait_s,
+        succeeded=succeeded,
     )
 
 
@@ -71,13 +109,14 @@ def summarised(job: Job) -> Job:
 
 def as_finished(records: Sequence[Record]) -> Snapshot:
     """A snapshot of stored jobs, with as much filled in as the estimator learns from."""
-    jobs = np.zeros(len(records), JOB)
-    for row, (group, scope, _, job) in zip(jobs, records, strict=True):
-        set_history_keys(row, history_scope(group, scope), job.queue, job.fingerprint)
+    runs = [(history_scope(r.origin.group, r.scope), r.job) for r in records if r.job]
+    jobs = np.zeros(len(runs), JOB)
+    for row, (scope, job) in zip(jobs, runs, strict=True):
+        set_history_keys(row, scope, job.queue, job.fingerprint)
         row["input_bytes"], row["stage_count"] = job.input_bytes, len(job.dag.stages)
     jobs["first_stage"] = jobs["stage_count"].cumsum() - jobs["stage_count"]
 
-    stored = [stage for record in records for stage in record.job.dag.stages]
+    stored = [stage for _, job in runs for stage in job.dag.stages]
     stages = np.zeros(len(stored), STAGE)
     stages["signature"] = [key_of(stage.signature or stage.id) for stage in stored]
     stages["tasks"] = stages["finished"] = [stage.tasks for stage in stored]

@@ -107,6 +107,8 @@ class Stage:
     finished: int = 0
     finished_work_s: float = 0.0
     finished_work_squares: float = 0.0
+    ready_s: float | None = None
+    """When its first pod was created."""
     first_start_s: float | None = None
     last_end_s: float = 0.0
 

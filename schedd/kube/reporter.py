@@ -69,9 +69,10 @@ class Reporter:
         if job.unmanaged:
             return [self.withdraw(job, now_s)] if job in self._told else []
         events = self._introduce(job, now_s)
+        resources = self._cluster.ledger.balance.nodes.known_resources
         for stage in job.stages.values():
             if stage in changed:
-                events.append(pb.Event(stage_progressed=_progress(stage)))
+                events.append(pb.Event(stage_progressed=_progress(stage, resources)))
         if job.outcome is not None:
             del self._told[job]
             ended_s = min(max(job.last_end_s, job.submitted_s), now_s)
@@ -112,19 +113,22 @@ def fingerprint(job: Job) -> str:
     return f"{job.kind.value}/{without_run_suffix(job.family)}/{digest}"
 
 
+def _needs(stage: Stage, resources: Container[str]) -> dict[str, float]:
+    return in_base_units({name: n for name, n in stage.requests.items() if name in resources})
+
+
 def _declaration(stage: Stage, resources: Container[str]) -> pb.Stage:
-    requests = {name: amount for name, amount in stage.requests.items() if name in resources}
     return pb.Stage(
         id=stage.id,
         parents=stage.parents,
         tasks=max(stage.tasks, stage.gang),
-        resources=in_base_units(requests),
+        resources=_needs(stage, resources),
         task_estimate_s=stage.hint_s,
         gang=stage.gang,
     )
 
 
-def _progress(stage: Stage) -> pb.StageProgressed:
+def _progress(stage: Stage, resources: Container[str]) -> pb.StageProgressed:
     return pb.StageProgressed(
         job=stage.job.id,
         stage=stage.id,
@@ -136,4 +140,7 @@ def _progress(stage: Stage) -> pb.StageProgressed:
         tasks=stage.tasks,
         first_start_s=stage.first_start_s,
         ended_s=stage.last_end_s if stage.finished == stage.tasks > 0 else None,
+        ready_s=stage.ready_s,
+        resources=_needs(stage, resources),
+        gang=stage.gang,
     )

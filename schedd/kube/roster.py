@@ -50,6 +50,8 @@ class Roster:
             job = self.jobs[member.job_id] = Job.of(member, pod, created_s)
         job.submitted_s = min(job.submitted_s, created_s)
         stage = self._stage(job, member.stage_id, pod.shape.requests)
+        if stage.ready_s is None or created_s < stage.ready_s:
+            stage.ready_s, stage.requests = created_s, pod.shape.requests
         job.latest = task = Task(pod, stage, job.pods_seen, created_s)
         self._read_annotations(task, raw["metadata"].get("annotations", {}))
         if member.owner_uid and member.owner_uid not in job.owners:

@@ -84,7 +84,7 @@ def test_flags_describe_the_cluster_and_what_is_known(schedd, flags, mean_jct_s)
         ("inspect .", "not a format that schedd reads"),
         ("generate missing/out.json", "cannot be written"),
         ("serve --listen 7450 --state-dir state", "'7450' is not HOST:PORT"),
-        ("history export out.json --group etl --state-dir state", "no jobs in the group 'etl'"),
+        ("history export out.json --group etl --state-dir state", "no daemon has kept its history"),
     ],
 )
 def test_bad_input_exits_2_with_the_cause(schedd, command, cause):

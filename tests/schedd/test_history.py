@@ -4,8 +4,10 @@ from contextlib import closing
 
 import pytest
 
-from schedd.history.database import FILE_NAME, Database, Record
+from schedd.history import FILE_NAME
+from schedd.history.database import Database
 from schedd.history.records import summarised
+from schedd.history.rows import Origin, Record
 from schedd.scheduler import Options, Scheduler
 from schedd.v1 import scheduler_pb2 as pb
 from sim.workload import Dag, Job, Stage
@@ -37,7 +39,7 @@ def predicted_s(state_dir, **info):
 
 def stored(state_dir):
     with closing(Database(state_dir / FILE_NAME)) as database:
-        return [record.job for record in database.of_group("etl")]
+        return [record.job for record in database.records("etl")]
 
 
 def test_what_was_learned_survives_a_restart_and_is_shared_within_the_group(tmp_path):
@@ -95,13 +97,15 @@ def test_a_replay_neither_writes_nor_reads_stored_history(tmp_path):
 def test_a_failed_job_is_not_learned_from(tmp_path):
     report(tmp_path, *NIGHTLY_RUN[:-1], ended("1", 55.0, outcome=pb.OUTCOME_FAILED))
 
-    assert stored(tmp_path) == []
+    assert [job.succeeded for job in stored(tmp_path)] == [False]
+    assert predicted_s(tmp_path) < 10
 
 
 def test_the_file_stays_within_its_bound_and_keeps_the_newest_jobs(tmp_path):
     with closing(Database(tmp_path / FILE_NAME, most_bytes=100_000)) as database:
         for index in range(3000):
-            database.add([Record("etl", "", str(index), one_stage_job(str(index), index))])
+            job = one_stage_job(str(index), index)
+            database.add([Record(Origin("etl", "", ""), "", job.name, index, "fifo", job)])
 
     kept = [int(job.name) for job in stored(tmp_path)]
     assert (tmp_path / FILE_NAME).stat().st_size < 120_000
@@ -111,7 +115,7 @@ def test_the_file_stays_within_its_bound_and_keeps_the_newest_jobs(tmp_path):
 
 def from_a_newer_release(path):
     with closing(sqlite3.connect(path)) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 99")
 
 
 @pytest.mark.parametrize("spoil", [from_a_newer_release, lambda path: path.write_text("x" * 999)])

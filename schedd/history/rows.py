@@ -1,0 +1,91 @@
+"""What the history holds, to and from the rows of its tables."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from sim.cluster import Cluster, NodeGroup, Queue
+from sim.errors import InputError
+from sim.traces.native import job_document, read_job
+from sim.workload import Job
+
+IMPORTED = "imported"
+
+
+class Origin(NamedTuple):
+    group: str
+    cluster: str
+    source: str
+    """As in the metrics, or IMPORTED."""
+
+
+class StageTimes(NamedTuple):
+    """Counted from the job's arrival. None where the client did not say."""
+
+    ready_s: float | None
+    first_start_s: float | None
+    ended_s: float | None
+
+
+class Record(NamedTuple):
+    origin: Origin
+    scope: str
+    id: str
+    arrival_s: float
+    policy: str
+    """The one that stands for whatever scheduled it; empty if that is not known."""
+    job: Job | None
+    """None if it finished no task."""
+    times: Sequence[StageTimes] = ()
+    """[stage of `job`], or empty."""
+
+
+class Setup(NamedTuple):
+    """A cluster's size and terms, from a moment on."""
+
+    at_s: float
+    cluster: Cluster
+    queues: Mapping[str, Queue]
+
+
+def job_row(record: Record) -> tuple[object, ...]:
+    """The job itself is written as it would stand in a workload file."""
+    origin, *labels, job, times = record
+    if job is None:
+        return *origin, *labels, "", False, None, "[]"
+    documents = json.dumps(job_document(job)), json.dumps(times)
+    return *origin, *labels, job.fingerprint, job.succeeded, *documents
+
+
+def read_record(row: Sequence[Any]) -> Record:
+    with _decoding(f"job {row[0]}"):
+        _, group, cluster, source, scope, job_id, arrival_s, policy, _, _, document, times = row
+        job = read_job(json.loads(document), {}) if document else None
+        stages = [StageTimes(*each) for each in json.loads(times)]
+        return Record(Origin(group, cluster, source), scope, job_id, arrival_s, policy, job, stages)
+
+
+def setup_text(setup: Setup) -> str:
+    document = {
+        "nodes": [(group.count, dict(group.resources)) for group in setup.cluster.node_groups],
+        "move_delay": setup.cluster.move_delay_s,
+        "queues": {name: (q.weight, dict(q.minimum)) for name, q in setup.queues.items()},
+    }
+    return json.dumps(document, separators=(",", ":"))
+
+
+def read_setup(at_s: float, text: str) -> Setup:
+    with _decoding("a cluster's size"):
+        document = json.loads(text)
+        groups = tuple(NodeGroup(*group) for group in document["nodes"])
+        queues = {name: Queue(*terms) for name, terms in document["queues"].items()}
+        return Setup(float(at_s), Cluster(groups, document["move_delay"]), queues)
+
+
+@contextmanager
+def _decoding(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise InputError(f"{what} is damaged: {error}") from None
