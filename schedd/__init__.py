@@ -1,9 +1,11 @@
 """schedd: a DAG-aware scheduler for Spark and Kubernetes.
 
-The public API is what this module exports, and the messages in `schedd.v1.scheduler_pb2`.
+The public API is what this module exports, the messages in `schedd.v1.scheduler_pb2`, and the
+environments that `schedd.envs` registers.
 """
 
 from schedd.rpc.client import Client, Session
 from sim.errors import InputError
+from sim.views import Job, Snapshot, Stage
 
-__all__ = ["Client", "InputError", "Session"]
+__all__ = ["Client", "InputError", "Job", "Session", "Snapshot", "Stage"]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from schedd.history import FORMAT
 from schedd.history.database import Database, opened
 from schedd.history.delays import ended_s, usual_pause_s, with_delays
 from schedd.history.rows import IMPORTED, Origin, Record, Setup
@@ -13,7 +14,6 @@ from sim.cluster import Resize
 from sim.errors import InputError
 from sim.workload import Job, Workload
 
-FORMAT = "schedd-history"
 SLACK = 2.0
 """A cluster may take this many times as long as it did before the next one's jobs arrive."""
 LATE_SETUP_S = 60.0

@@ -1,0 +1,1 @@
+"""Gymnasium environments on the real engine. `schedd.envs` registers them."""

@@ -1,0 +1,90 @@
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+from policies.catalog import load_policy
+from policies.simulation import simulate
+from sim.errors import InputError
+
+DAG, PACKING = "schedd.envs:schedd/DagScheduling-v0", "schedd.envs:schedd/Packing-v0"
+
+
+def play(env, choose, seed=0):
+    """The episode's return. Every observation and mask on the way is checked."""
+    observation, info = env.reset(seed=seed)
+    env.action_space.seed(seed)
+    total, terminated = 0.0, False
+    while not terminated:
+        assert observation in env.observation_space
+        assert info["action_mask"].any()
+        assert (info["action_mask"] == env.unwrapped.action_masks()).all()
+        observation, reward, terminated, _, info = env.step(
+            choose(observation, info["action_mask"])
+        )
+        total += reward
+    return total
+
+
+def simulated(env, policy):
+    """The episode's own workload and draws, under a built-in policy."""
+    world = env.unwrapped._episode.world
+    return simulate(world.script, load_policy(policy), seed=int(world.clock["seed"][0]))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", [DAG, PACKING])
+def test_gymnasiums_checker_has_no_complaint(name):
+    check_env(gymnasium.make(name).unwrapped)
+
+
+@pytest.mark.parametrize("name", [DAG, PACKING])
+def test_any_agent_finishes_even_in_a_narrow_window_and_with_masked_actions(name):
+    env = gymnasium.make(name, jobs=6, load=5.0, window=3)
+
+    assert play(env, lambda _, mask: env.action_space.sample(mask)) < 0
+    assert play(env, lambda _, mask: mask.argmin()) == play(env, lambda _, mask: mask.argmax())
+
+
+def test_an_agent_that_serves_stages_in_order_at_full_width_gets_fifos_jct():
+    env = gymnasium.make(DAG, jobs=5, load=2.0)
+
+    total = play(env, lambda _, mask: mask.argmax() + 4)
+
+    assert -total == pytest.approx(simulated(env, "fifo").jct_s.mean())
+
+
+def test_a_stage_can_be_chosen_only_once_its_parents_have_left_the_window():
+    env, edges_seen = gymnasium.make(DAG, jobs=3), []
+
+    def choose(observation, mask):
+        edges_seen.append(observation["edges"].sum())
+        assert not observation["edges"][:, mask[::5] > 0].any()
+        return env.action_space.sample(mask)
+
+    play(env, choose)
+
+    assert max(edges_seen) > 0
+
+
+def test_an_agent_that_starts_the_oldest_job_that_fits_gets_fifos_slowdown():
+    env = gymnasium.make(PACKING, load=1.5, resources=3, window=50)
+
+    total = play(env, lambda _, mask: mask.argmax())
+
+    fifo = simulated(env, "fifo")
+    assert -total == pytest.approx((fifo.jct_s / fifo.alone_s).mean())
+
+
+def test_an_agent_that_always_waits_runs_one_job_at_a_time():
+    env = gymnasium.make(PACKING, jobs=8, load=5.0)
+
+    play(env, lambda _, mask: np.flatnonzero(mask)[-1])
+
+    outcomes = np.sort(env.unwrapped._episode.world.outcomes, order="start_s")
+    assert (outcomes["start_s"][1:] >= outcomes["end_s"][:-1]).all()
+
+
+def test_bad_arguments_are_refused():
+    with pytest.raises(InputError, match="load must be positive"):
+        gymnasium.make(PACKING, load=0)
