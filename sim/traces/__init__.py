@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sim.errors import InputError, located
 from sim.traces import alibaba, argo, job_table, native, sacct, sequence, spark, swf, wfformat
-from sim.traces.document import is_document, parse_documents
+from sim.traces.document import has_known_key, parse_documents, shown, starts_as_document
 from sim.traces.table import Table, find_table, headless_table
 from sim.traces.text import read_opening, read_text
 from sim.workload import Dag, Workload
@@ -29,21 +29,30 @@ def read_workload(
     with located(path):
         if not path.exists():
             raise InputError("no such file or folder")
-        is_event_log = spark.recognises(path)
-    if is_event_log:
-        return spark.read(path)  # It names the file within a folder itself.
-    with located(path):
-        if not path.is_file():
-            raise InputError("not a format that schedd reads: neither a file nor Spark event logs")
-        opening = read_opening(path)
-        if not opening.strip():
-            raise InputError("it is empty")
-        if is_document(opening):
-            return _read_documents(path)
-        if not columns and swf.recognises(path):
-            return swf.read(path)
-        table = _named_table(path, columns) if columns else _find_table(path, opening)
+        if not (path.is_file() or path.is_dir()):
+            raise InputError("a trace is read more than once, so save it to a regular file first")
+        if not spark.recognises(path):
+            return _read_file(path, profiles, columns)
+    return spark.read(path)  # It names the file within a folder itself.
+
+
+def _read_file(path: Path, profiles: Mapping[str, Dag] | None, columns: str | None) -> Workload:
+    if path.is_dir():
+        raise InputError("not a format that schedd reads: a folder must hold Spark event logs")
+    opening = read_opening(path)
+    if not opening.strip():
+        raise InputError("it is empty")
+    if opening[257:262] == "ustar":
+        raise InputError("it is a tar archive; unpack it first")
+    if has_known_key(opening) and starts_as_document(opening):
+        return _read_documents(path)
+    if swf.recognises(path):
+        return swf.read(path)
+    if table := _named_table(path, columns) if columns else _find_table(path, opening):
         return _read_table(table, profiles)
+    if has_known_key(opening):
+        return _read_documents(path)  # Something stands before it, and the parser will say where.
+    raise InputError(f"not a format that schedd reads: {_FORMATS}")
 
 
 def _read_documents(path: Path) -> Workload:
@@ -52,9 +61,12 @@ def _read_documents(path: Path) -> Workload:
         return argo.read(path.name, documents)
     if len(documents) != 1:
         raise InputError(f"it holds {len(documents)} documents, and none is an Argo Workflow")
-    if wfformat.recognises(documents[0]):
-        return wfformat.read(path.name, documents[0])
-    return native.from_document(path.name, documents[0])
+    (document,) = documents
+    if isinstance(document, dict) and "kind" in document:
+        raise InputError(f"its kind is {shown(document['kind'])}, and it holds no Argo Workflow")
+    if wfformat.recognises(document):
+        return wfformat.read(path.name, document)
+    return native.from_document(path.name, document)
 
 
 def _is_header(keys: set[str]) -> bool:
@@ -71,7 +83,7 @@ def _named_table(path: Path, columns: str) -> Table:
     return table
 
 
-def _find_table(path: Path, opening: str) -> Table:
+def _find_table(path: Path, opening: str) -> Table | None:
     if table := find_table(path, _is_header):
         return table
     if alibaba.lacks_header(opening) and (table := headless_table(path, alibaba.TITLES)):
@@ -81,7 +93,7 @@ def _find_table(path: Path, opening: str) -> Table:
             "it looks like the output of sacct with no header; name its columns in order, as in "
             "--columns JobID,User,Submit,Start,End,NCPUS"
         )
-    raise InputError(f"not a format that schedd reads: {_FORMATS}")
+    return None
 
 
 def _read_table(table: Table, profiles: Mapping[str, Dag] | None) -> Workload:

@@ -10,11 +10,13 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from sim.cluster import DEFAULT_QUEUE, SLOTS, Queue, Resources
+from sim.errors import InputError
+from sim.traces.notation import EARLIEST_UNIX_TIME_S
 from sim.traces.sizing import Use, assumed_pool, largest_task, peak_use
 from sim.workload import Dag, Job, Stage, Workload
 
-_EARLIEST_UNIX_TIME_S = 3e8
-"""In 1979. Smaller times count from the start of the log."""
+_SPREADSHEET_DAYS = (36_526, 54_789)
+"""The years 2000 to 2050, as a spreadsheet numbers its days."""
 
 
 class Run(NamedTuple):
@@ -60,8 +62,9 @@ def arrival_and_wait(submit_s: float | None, start_s: float | None) -> tuple[flo
 
 def workload_of(name: str, runs: list[Run], skipped: Mapping[str, int]) -> Workload:
     """Empties `runs`, so that the two forms of a long log are never both in memory."""
+    _check_not_days(runs)
     first_s = min((run.arrival_s for run in runs), default=0.0)
-    epoch_s = first_s if first_s >= _EARLIEST_UNIX_TIME_S else None
+    epoch_s = first_s if first_s >= EARLIEST_UNIX_TIME_S else None
     runs.reverse()
     jobs = [job_of(runs.pop(), epoch_s or 0.0) for _ in range(len(runs))]
     return replace(sized_by_use(name, jobs), skipped=dict(skipped), epoch_s=epoch_s)
@@ -74,12 +77,21 @@ def sized_by_use(name: str, jobs: Sequence[Job]) -> Workload:
     if any(job.recorded_wait_s is not None for job in jobs):
         basis = "the most that its jobs held at once"
     else:
-        basis = "enough that no job waits, as there are no start times"
+        basis = "enough that no job waits, as no start is recorded"
     cluster, size = assumed_pool(max(peak_use(_uses(jobs)), largest_task(jobs)), basis)
     assumptions = [size]
     if queues := _queues(jobs):
         assumptions.append("Each queue's weight is the most slots that it held at once.")
     return Workload(name, jobs, cluster, queues, exact=False, assumptions=tuple(assumptions))
+
+
+def _check_not_days(runs: Sequence[Run]) -> None:
+    first, last = _SPREADSHEET_DAYS
+    if all(first <= run.arrival_s < last for run in runs) and any(r.arrival_s % 1 for r in runs):
+        raise InputError(
+            f"times such as {runs[0].arrival_s} look like a spreadsheet's day numbers; "
+            "format them as dates, or if they are seconds, count them from the first job"
+        )
 
 
 @lru_cache(maxsize=2**14)

@@ -133,8 +133,10 @@ class Rows:
 
     def _unreadable(self, index: int, text: str, kind: Kind) -> _MalformedError:
         title = self._table.titles[index]
+        if not text:
+            return _MalformedError(f"row with no {title}", f"{title} is empty")
         particulars = f"{title} is {text[:40]!r}, but should be {kind.expected}"
-        return _MalformedError(f"row with {'unreadable' if text else 'no'} {title}", particulars)
+        return _MalformedError(f"row with unreadable {title}", particulars)
 
     def _numeric_cells(self) -> Iterator[str]:
         indices = [found.position for found in self._found if found.kind is not TEXT]

@@ -4,8 +4,10 @@ The codec is picked by the first bytes, never by the name. Spark's lz4 and snapp
 streams of lz4-java and snappy-java, not the frame formats of the command-line tools.
 """
 
+import bz2
 import gzip
 import io
+import lzma
 import struct
 import sys
 import zlib
@@ -31,7 +33,7 @@ _LZ4_HEADER = struct.Struct("<8sBII4x")
 _LZ4_STORED = 0x10
 _SNAPPY_MAGIC = b"\x82SNAPPY\x00"
 _SNAPPY_HEADER_BYTES = 16
-_DAMAGE = (gzip.BadGzipFile, zlib.error, zstd.ZstdError, cramjam.DecompressionError)
+_DAMAGE = (gzip.BadGzipFile, zlib.error, lzma.LZMAError, zstd.ZstdError, cramjam.DecompressionError)
 
 
 def read_chunks(path: Path, on_cut: Callable[[], object] = lambda: None) -> Iterator[bytes]:
@@ -75,12 +77,18 @@ def _decompress(file: io.BufferedReader) -> Iterator[bytes]:
         return _chunks(gzip.GzipFile(fileobj=file))
     if head.startswith(b"\x28\xb5\x2f\xfd"):
         return _chunks(zstd.ZstdFile(file))
+    if head.startswith(b"BZh") and head[4:].startswith(b"1AY&"):
+        return _chunks(bz2.BZ2File(file))
+    if head.startswith(b"\xfd7zXZ\x00"):
+        return _chunks(lzma.LZMAFile(file))
     if head.startswith(_LZ4_MAGIC):
         return _lz4_blocks(file)
     if head.startswith(_SNAPPY_MAGIC):
         return _snappy_blocks(file)
     if head.startswith((b"ZV\x00", b"ZV\x01")):
         raise InputError("lzf compression is not supported; use zstd, lz4, snappy or gzip")
+    if head.startswith(b"PK\x03\x04"):
+        raise InputError("it is a zip archive or a workbook; unpack it, or save the sheet as CSV")
     return _chunks(file)
 
 

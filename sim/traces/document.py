@@ -3,6 +3,7 @@
 import difflib
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -36,10 +37,13 @@ _KNOWN_KEY = re.compile(
 )
 
 
-def is_document(opening: str) -> bool:
-    """Whether a file starts like JSON or YAML, and has a key of a format that schedd reads."""
+def has_known_key(opening: str) -> bool:
+    return bool(_KNOWN_KEY.search(opening))
+
+
+def starts_as_document(opening: str) -> bool:
     lines = (line for line in opening.split("\n") if line.strip() and line.lstrip()[0] != "#")
-    return bool(_DOCUMENT_START.match(next(lines, "")) and _KNOWN_KEY.search(opening))
+    return bool(_DOCUMENT_START.match(next(lines, "")))
 
 
 def parse_document(text: str) -> Any:
@@ -81,8 +85,8 @@ def _check_nesting(text: str) -> None:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     mapping = dict(pairs)
     if len(mapping) < len(pairs):
-        keys = [key for key, _ in pairs]
-        raise InputError(f"the key {max(mapping, key=keys.count)!r} is given twice")
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise InputError(f"the key {key!r} is given twice")
     return mapping
 
 
@@ -90,7 +94,7 @@ def shaped(value: Any, shape: type[Value]) -> Value:
     """Another program's document as `shape`, without unknown keys or keys with no value."""
     try:
         return msgspec.convert(_without_nulls(value, set()), shape, strict=False)
-    except (msgspec.ValidationError, RecursionError) as error:
+    except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
         raise InputError(str(error)) from None
 
 
@@ -129,7 +133,7 @@ def fields(value: Any, parsers: Mapping[str, Parser], *required: str) -> dict[st
 def list_of(parse: Callable[[Any], Value]) -> Callable[[Any], tuple[Value, ...]]:
     def parse_list(value: Any) -> tuple[Value, ...]:
         if not isinstance(value, list):
-            raise InputError(f"expected a list, but found {_shown(value)}")
+            raise InputError(f"expected a list, but found {shown(value)}")
         parsed: list[Value] = []
         try:
             parsed.extend(map(parse, value))
@@ -153,7 +157,7 @@ def mapping_of(parse: Callable[[Any], Value]) -> Callable[[Any], dict[str, Value
 
 def text(value: Any) -> str:
     if not isinstance(value, str | int | float):
-        raise InputError(f"expected a name, but found {_shown(value)}")
+        raise InputError(f"expected a name, but found {shown(value)}")
     return str(value)
 
 
@@ -163,29 +167,29 @@ def number(value: Any) -> float:
             return float(value)
     except (TypeError, ValueError, OverflowError):
         pass
-    raise InputError(f"expected a number, but found {_shown(value)}")
+    raise InputError(f"expected a number, but found {shown(value)}")
 
 
 def whole_number(value: Any) -> int:
     if not number(value).is_integer():
-        raise InputError(f"expected a whole number, but found {_shown(value)}")
+        raise InputError(f"expected a whole number, but found {shown(value)}")
     return int(number(value))
 
 
 def flag(value: Any) -> bool:
     word = str(value).lower() if isinstance(value, str | bool) else ""
     if word not in ("true", "yes", "false", "no"):
-        raise InputError(f"expected true or false, but found {_shown(value)}")
+        raise InputError(f"expected true or false, but found {shown(value)}")
     return word in ("true", "yes")
 
 
 def _mapping(value: Any) -> dict[Any, Any]:
     if not isinstance(value, dict):
-        raise InputError(f"expected keys and values, but found {_shown(value)}")
+        raise InputError(f"expected keys and values, but found {shown(value)}")
     return value
 
 
-def _shown(value: Any) -> str:
+def shown(value: Any) -> str:
     if isinstance(value, list | dict):
         return "a list" if isinstance(value, list) else "keys and values"
     return f"{value!r:.40}"

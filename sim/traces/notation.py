@@ -14,7 +14,10 @@ from sim.units import SECONDS_IN
 
 LARGEST = 1e11
 """Over 3,000 years in seconds. A Unix time in milliseconds is larger."""
+EARLIEST_UNIX_TIME_S = 3e8
+"""In 1979. Smaller times count from the start of the log."""
 
+_PLAIN_FRACTION = re.compile(r"\d+\.\d\d?")
 _GAP = re.compile(r"(?<=\d)['\s](?=\d{3}\b)")
 _THOUSANDS = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{3}})+([.,]\d+)?") for mark in ".,"}
 _THOUSANDS_OR_FRACTION = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
@@ -26,17 +29,11 @@ _TIME_OF_DAY = re.compile(
     r"(?:Z|UTC|GMT)?(?:([+-]\d\d):?(\d\d)?)?"
 )
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)\b")
+_DATE_ALONE = re.compile(r"\d+[/-]\w+[/-]\d|\d\d?\.\d\d?\.\d\d")
 _WEEKDAY = re.compile(r"(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*")
-_DATE_FORMATS = (
-    "%Y %m %d",
-    "%d %b %Y",
-    "%d %B %Y",
-    "%b %d %Y",
-    "%B %d %Y",
-    "%d %b %y",
-    "%Y%m%d",
-)
+_DATE_FORMATS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
 _EPOCH = datetime(1970, 1, 1)
+_EPOCH_IN_UTC = _EPOCH.replace(tzinfo=UTC)
 
 
 class Notation:
@@ -44,29 +41,34 @@ class Notation:
 
     def __init__(self, cells: Callable[[], Iterable[str]]) -> None:
         self._cells = cells
+        self._has_dates = False
 
     def number(self, text: str) -> float:
         """Never negative."""
-        return _in_range(float(text if text.isdecimal() else self._plain(text)))
+        is_plain = text.isdecimal() or _PLAIN_FRACTION.fullmatch(text)
+        return _in_range(float(text if is_plain else self._plain(text)))
 
     def count(self, text: str) -> int:
-        plain = _GAP.sub("", text)
-        value = self.number(plain.replace(",", "") if _THOUSANDS[","].fullmatch(plain) else plain)
-        if not value.is_integer():
+        if _THOUSANDS_OR_FRACTION.fullmatch(text) and not text.endswith(".000"):
+            text = text[:-4] + text[-3:]
+        if not (value := self.number(text)).is_integer():
             raise ValueError(text)
         return int(value)
 
     def moment(self, text: str) -> float:
         """Seconds as they stand, or a date and time as a Unix time. Without a zone it is UTC."""
-        if ":" not in text:
-            return self.number(text)
+        if ":" not in text and not _DATE_ALONE.match(text):
+            seconds = self.number(text)
+            if self._has_dates and seconds < EARLIEST_UNIX_TIME_S:
+                raise ValueError(text)  # Such as the 2024 of a line that is cut off.
+            return seconds
         try:
             moment = datetime.fromisoformat(text)
+            seconds = (moment - (_EPOCH_IN_UTC if moment.tzinfo else _EPOCH)).total_seconds()
         except ValueError:
-            return _in_range(self._spelt_moment(text.upper()))
-        return _in_range(
-            (moment - (_EPOCH.replace(tzinfo=UTC) if moment.tzinfo else _EPOCH)).total_seconds()
-        )
+            seconds = self._spelt_moment(text.upper() if ":" in text else f"{text.upper()} 0:00")
+        self._has_dates = True
+        return _in_range(seconds)
 
     def duration(self, text: str) -> float:
         """Seconds, a number with a unit, or [days-]hours:minutes:seconds."""
@@ -132,6 +134,7 @@ class Notation:
         return None
 
 
+@lru_cache(maxsize=1024)
 def clock_s(text: str) -> float:
     """A duration as Slurm writes it: [days-][hours:]minutes:seconds."""
     match = _CLOCK.fullmatch(text)

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,6 +24,7 @@ _RULE = re.compile(r"\s*-+( +-+)+\s*")
 _NOT_PART_OF_A_NAME = re.compile(r"""[\s_()\[\].#"-]""")
 
 
+@lru_cache(maxsize=1024)
 def key_of(title: str) -> str:
     """Equal for `Submit Time`, `submit_time` and `SubmitTime`."""
     return _NOT_PART_OF_A_NAME.sub("", title).lower()
@@ -48,17 +50,8 @@ class Table:
         """Each row's line and cells, without blank rows, comments and repeats of the header."""
         keys = self.keys
         for number, cells in self._records():
-            first = cells[0].strip() if cells else ""
-            if not first and not any(map(str.strip, cells)):
-                continue
-            if first.startswith("#") and sum(map(bool, cells)) < len(keys) - 1:
-                continue
-            if not first[:1].isdigit() and (
-                _RULE.fullmatch(" ".join(cells))
-                or all(key in ("", key_of(cell)) for key, cell in zip(keys, cells, strict=False))
-            ):
-                continue
-            yield number, cells
+            if not _is_decoration(cells, keys):
+                yield number, cells
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         lines = islice(numbered_lines(self.path), self.lines_above, None)
@@ -109,6 +102,15 @@ def headless_table(path: Path, titles: Sequence[str]) -> Table | None:
                 quoted = _is_quoted(lines[above], separator)
                 best, most_rows = Table(path, named, separator, above, quoted), count
     return best
+
+
+def _is_decoration(cells: Sequence[str], keys: Sequence[str]) -> bool:
+    first = cells[0].strip() if cells else ""
+    if first[:1].isdigit() or (first[:1].isalpha() and keys[0] not in ("", key_of(first))):
+        return False
+    is_comment = first.startswith(("#", "```")) and sum(map(bool, cells)) < max(2, len(keys) - 1)
+    is_header = all(key in ("", key_of(cell)) for key, cell in zip(keys, cells, strict=False))
+    return is_comment or is_header or not "".join(cells).strip("- \t")
 
 
 def _separators(lines: Sequence[str]) -> Iterable[str]:

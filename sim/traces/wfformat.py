@@ -9,12 +9,12 @@ import msgspec
 from sim.cluster import SLOTS, Cluster, NodeGroup
 from sim.errors import InputError, located
 from sim.traces.batch import in_slots
-from sim.traces.document import shaped
+from sim.traces.document import shaped, shown
 from sim.traces.sizing import assumed_pool, largest_task, peak_use, unhindered_uses
 from sim.workload import Dag, Job, Stage, Workload
 
 FORMAT = "wfformat"
-VERSIONS = ("1.4", "1.5")
+VERSIONS = ("1.4", "1.5", 1.4, 1.5)
 
 _Amount = Annotated[float, msgspec.Meta(ge=0, le=1e11)]
 
@@ -55,7 +55,6 @@ class _Workflow(_Part):
 
 
 class _Instance(_Record):
-    schema_version: str | float
     workflow: _Workflow
     name: str = "workflow"
 
@@ -66,8 +65,8 @@ def recognises(document: Any) -> bool:
 
 def read(name: str, document: Any) -> Workload:
     version = document.get("schemaVersion")
-    if str(version) not in VERSIONS:
-        raise InputError(f"schemaVersion is {version!r:.20}; schedd reads WfFormat 1.4 and 1.5")
+    if version not in VERSIONS:
+        raise InputError(f"schemaVersion is {shown(version)}; schedd reads WfFormat 1.4 and 1.5")
     instance = shaped(document, _Instance)
     workflow = instance.workflow
     execution = workflow.execution or workflow

@@ -1,4 +1,4 @@
-"""Every public trace against the counts in its folder's expected.csv. Spark's are next door."""
+"""Public traces against their folder's expected.csv. Spark and SWF have tests of their own."""
 
 import csv
 import json

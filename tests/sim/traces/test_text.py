@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import lzma
 
 import pytest
 
@@ -9,19 +11,21 @@ from sim.traces.text import MAX_LINE_CHARACTERS, numbered_lines
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_lines_are_the_same_however_they_were_saved(tmp_path, encoding, line_end, pack):
+def test_lines_are_the_same_however_they_were_saved(tmp_path, encoding, line_end):
     lines = ["café", "", "x" * (CHUNK_BYTES - 9), "né" * CHUNK_BYTES, "last"]
     path = tmp_path / "lines"
-    path.write_bytes(pack(line_end.join(lines).encode(encoding)))
+    path.write_bytes(line_end.join(lines).encode(encoding))
 
     assert list(numbered_lines(path)) == list(enumerate(lines, 1))
 
 
-def test_compressed_lines_that_stop_short_are_refused(tmp_path):
+@pytest.mark.parametrize("codec", [gzip, bz2, lzma])
+def test_compressed_lines_are_read_whole_or_refused(tmp_path, codec):
     path = tmp_path / "lines"
-    path.write_bytes(gzip.compress(b"a line\n" * 100)[:-10])
+    path.write_bytes(codec.compress(b"a line\n" * 100))
+    assert [line for _, line in numbered_lines(path)] == ["a line"] * 100
 
+    path.write_bytes(path.read_bytes()[:-10])
     with pytest.raises(InputError, match="cut short"):
         list(numbered_lines(path))
 

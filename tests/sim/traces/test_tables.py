@@ -1,0 +1,191 @@
+"""Tables as people and spreadsheets save them."""
+
+import gzip
+import io
+import re
+import tarfile
+from datetime import datetime
+
+import pytest
+
+from sim.errors import InputError
+from sim.traces import native
+from tests.sim.traces.samples import ALIBABA, CSV, SACCT
+
+TABLES = {"sacct": (SACCT, "|"), "csv": (CSV, ","), "alibaba": (ALIBABA, ",")}
+
+
+def with_dates(date_format):
+    def respelt(match):
+        return datetime.fromisoformat(match[0]).strftime(date_format)
+
+    return lambda text, _: re.sub(r"\d{4}-\d\d-\d\dT[\d:]{8}", respelt, text)
+
+
+def with_cells(change):
+    def changed(text, separator):
+        rows = (change(line.split(separator)) for line in text.splitlines())
+        return "\n".join(separator.join(row) for row in rows)
+
+    return changed
+
+
+SAVINGS = {
+    "semicolons": lambda text, separator: text.replace(separator, ";"),
+    "tabs": lambda text, separator: text.replace(separator, "\t"),
+    "snowmen": lambda text, separator: text.replace(separator, "☃"),
+    "decimal commas": lambda text, separator: re.sub(
+        r"(?<=\d)\.(?=\d)", ",", text.replace(separator, ";")
+    ),
+    "windows": lambda text, _: "\ufeff" + text.replace("\n", "\r\n"),
+    "utf-16": lambda text, _: text.encode("utf-16"),
+    "gzip": lambda text, _: gzip.compress(text.encode()),
+    "title": lambda text, separator: f"Jobs in March{separator * 3}\n\n{text}",
+    "blank rows": lambda text, separator: text.replace("\n", f"\n\n{separator * 5}\n"),
+    "quotes": with_cells(lambda cells: [f'"{cell}"' for cell in cells]),
+    "padding": with_cells(lambda cells: [f" {cell} " for cell in cells]),
+    "trailing separator": with_cells(lambda cells: [*cells, ""]),
+    "day first": with_dates("%d/%m/%Y %H:%M:%S"),
+    "month first": with_dates("%m/%d/%y %I:%M:%S %p"),
+    "dots": with_dates("%d.%m.%Y %H:%M:%S"),
+    "month names": with_dates("%a %b %d %H:%M:%S %Y"),
+    "zone": with_dates("%Y/%m/%d %H:%M:%S UTC"),
+}
+
+
+def written(workload):
+    out = io.StringIO()
+    native.write(workload, out)
+    return workload.format, workload.skipped, workload.epoch_s, out.getvalue()
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize("table", TABLES)
+def test_a_table_reads_the_same_however_it_was_saved(read, table, saving):
+    text, separator = TABLES[table]
+
+    assert written(read(SAVINGS[saving](text, separator))) == written(read(text))
+
+
+@pytest.mark.parametrize("table", ["sacct", "csv"])
+def test_a_header_may_be_in_any_case_and_order_and_may_recur(read, table):
+    text, separator = TABLES[table]
+    header, first, *others = with_cells(reversed)(text, separator).splitlines()
+
+    respelt = "\n".join([header.upper(), first, header.lower(), *others])
+    assert written(read(respelt)) == written(read(text))
+
+
+@pytest.mark.parametrize(
+    ("cell", "other", "seconds"),
+    [
+        ("1,234.5", "1", 1234.5),
+        ("1.234,5", "1", 1234.5),
+        ("1 234,5", "1", 1234.5),
+        ("1,234", "0.5", 1234),
+        ("1,234", "0,5", 1.234),
+        ("1.234", "0,5", 1234),
+        ("1.234", "1", 1.234),
+        ("1,5m", "1", 90),
+        ("1-02:00:30", "1", 93630),
+    ],
+)
+def test_a_number_is_read_as_the_rest_of_its_file_suggests(read, cell, other, seconds):
+    jobs = read(f"arrival;duration\n0;{cell}\n1;{other}\n").jobs
+
+    assert jobs[0].dag.task_seconds == seconds
+
+
+@pytest.mark.parametrize(
+    ("moment", "unix_time_s"),
+    [
+        ("1709283600", 1709283600),
+        ("2024-03-01", 1709251200),
+        ("2024-03-01 10:00:00+01:00", 1709283600),
+        ("1 March 2024 5:30 AM -03:30", 1709283600),
+        ("01-Mar-24 12:00 am", 1709251200),
+    ],
+)
+def test_moments_become_unix_times(read, moment, unix_time_s):
+    assert read(f"submit,duration\n{moment},1\n").epoch_s == unix_time_s
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        (
+            "01/02/2024 09:00;1",
+            "line 2: submit: '01/02/2024' could start with the day or the month",
+        ),
+        ("0;1,234", "line 2: duration: '1,234' could be thousands or a fraction"),
+        ("0;1:30", "line 2: duration: '1:30' could be hours or minutes"),
+        ("45352.375;1", "look like a spreadsheet's day numbers"),
+        ("1709283600000;1", "line 2: submit is '1709283600000', but should be seconds"),
+        ("0;soon", "line 2: duration is 'soon', but should be a duration.*most rows"),
+        ('0;"1\n1;1\n2;1', "line 2: a quote is opened and not closed"),
+    ],
+)
+def test_what_could_be_misread_is_refused(read, row, cause):
+    with pytest.raises(InputError, match=cause):
+        read(f"submit;duration\n{row}\n")
+
+
+def test_rows_that_cannot_be_used_are_counted_by_reason(read):
+    good = "a,2024-03-01T09:00:00,1\n" * 5
+    bad = "b,2024,1\nc,soon,1\nd,2024-03-01T09:00:00,\ne,2024-03-01T09:00:00,1,2\nTotal,,5\n"
+    workload = read(f"name,submit,duration\n{good}{bad}")
+
+    assert len(workload.jobs) == 5
+    assert workload.skipped == {
+        "row with unreadable submit, as on line 7": 2,
+        "job with no duration": 1,
+        "row with the wrong number of fields, as on line 10": 1,
+        "row of totals, as on line 11": 1,
+    }
+
+
+def test_a_csv_gives_each_job_what_its_row_says(read):
+    workload = read(CSV)
+    etl, report = workload.jobs
+
+    assert (etl.name, etl.user, etl.queue, etl.fingerprint) == ("etl", "ana", "batch", "ana/etl")
+    assert (etl.arrival_s, etl.recorded_wait_s, etl.recorded_jct_s) == (0, 30, 1230.5)
+    assert [job.dag.stages[0].estimate_s for job in (etl, report)] == [3600, None]
+    assert workload.cluster.capacity == {"slots": 1024}
+
+
+def test_a_csv_says_what_it_lacked_and_what_was_not_used(read):
+    workload = read("job_id,arrival,runtime,memory\n1.5,0,10,4G\n1.6,5,10,4G\n")
+
+    assert [job.name for job in workload.jobs] == ["1.5", "1.6"]
+    assert workload.assumptions == (
+        "The cluster is one pool of 2 slots: enough that no job waits, as no start is recorded.",
+        "There is no slots column, so each task takes one slot.",
+        "These columns are not used: memory.",
+    )
+
+
+def test_columns_can_be_named_over_a_header_that_is_not_known(read):
+    workload = read("what,when,how long\na,0,10\nb,1,5\n", columns="name,arrival,duration")
+
+    assert [job.name for job in workload.jobs] == ["a", "b"]
+    assert workload.skipped == {"row with unreadable arrival, as on line 1": 1}
+
+
+def test_a_csv_with_no_durations_is_counted_but_says_how_to_supply_them(read):
+    workload = read("name,arrival\na,0\nb,5\n")
+
+    assert len(workload.jobs) == 2
+    with pytest.raises(InputError, match="add a column named duration"):
+        workload.check_durations()
+
+
+def test_an_archive_is_named_as_one(read):
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w:gz") as tar:
+        tar.addfile(tarfile.TarInfo("batch_task.csv"))
+
+    with pytest.raises(InputError, match="tar archive; unpack it"):
+        read(archive.getvalue())
+    with pytest.raises(InputError, match="save the sheet as CSV"):
+        read(b"PK\x03\x04workbook")
