@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import logging
+import sys
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from http import HTTPStatus
@@ -19,6 +20,8 @@ from schedd.warm_up import load_kernels
 log = logging.getLogger(__name__)
 
 TICK_S = 0.25
+SWITCH_INTERVAL_S = 1e-4
+"""A call takes the GIL many times, and a forecast or a compile must hand it over promptly."""
 
 
 class Platform(NamedTuple):
@@ -39,8 +42,10 @@ async def serve(options: Options, listen: str, http: str, attach: Attachment | N
     grpc_host, http_host = split_address(listen)[0], split_address(http)[0]
     async with AsyncExitStack() as stack:
         scheduler = stack.enter_context(contextlib.closing(Scheduler(options)))
+        scheduler.forecaster.prepare()
         await load_kernels()
         gc.freeze()  # Or a call would now and then wait while all of Numba's objects are scanned.
+        sys.setswitchinterval(SWITCH_INTERVAL_S)
         stopping = stop_signal()
 
         application, platform = web.Application(), Platform()

@@ -7,28 +7,29 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from policies.builtin import Builtin
 from policies.catalog import load_policy
 from policies.guard import Guard
-from policies.pipeline import DEFAULT_IDLE_LIMIT_S, Decision, Failure, Fault, Planner, assess
+from policies.pipeline import DEFAULT_IDLE_LIMIT_S, Decision, Planner, assess
 from schedd import history, settings
 from schedd.budget import PolicyRunner
+from schedd.connection import Connection
 from schedd.core.state import ClusterState, View
 from schedd.core.status import Standing
 from schedd.core.wire import write_plan
+from schedd.forecaster import Board, Forecaster, Premises
 from schedd.history.keeper import History
-from schedd.history.sampling import SetupSampler
 from schedd.metrics import Metrics, source_label
-from schedd.served import Instance, Shelf
+from schedd.served import Shelf
 from schedd.settings import EVERY_CLUSTER, Overrides, Setting, Settings
 from schedd.v1 import scheduler_pb2 as pb
 from sim.errors import InputError
-from sim.plan import Plan, Policy
+from sim.plan import Policy
 
 log = logging.getLogger(__name__)
 
 FORGET_AFTER_S = 300.0
 """A cluster that is silent for this long is dropped. If it returns, it sends its whole state."""
-ENDS_REMEMBERED = 10_000
 
 _WIRE_MODES = {"off": pb.MODE_OFF, "shadow": pb.MODE_SHADOW, "on": pb.MODE_ON}
 _MODE_NAMES = {mode: name for name, mode in _WIRE_MODES.items()}
@@ -54,32 +55,15 @@ class Options:
     load: Callable[[str], Policy] = load_policy
 
 
-@dataclass
-class _Connection:
-    state: ClusterState
-    history: History
-    planner: Planner
-    runner: PolicyRunner
-    policy: Instance = field(default_factory=Instance)
-    setups: SetupSampler = field(default_factory=SetupSampler)
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    session: str | None = None
-    sequence: int = 0
-    heard_at_s: float = 0.0
-    recent_ends: dict[tuple[str, float, float], None] = field(default_factory=dict)
-    """So that an end that is sent again with the whole state counts once."""
-    response: pb.SyncResponse | None = None
-    standing: Standing | None = None
-    fault: Fault | None = None
-
-
 class Scheduler:
     """Belongs to one event loop."""
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._connections: dict[str, _Connection] = {}
-        self._fallback, self._arrival_order = load_policy("srpt"), load_policy("fifo")
+        self._connections: dict[str, Connection] = {}
+        self._fallback = load_policy("srpt")
+        self._own_orders = {name: load_policy(name) for name in ("fifo", "oldest-task")}
+        self.forecaster = Forecaster()
         self.metrics = Metrics(self._observed_clusters, self._observed_models)
 
         folder = options.state_dir
@@ -96,6 +80,7 @@ class Scheduler:
     def close(self) -> None:
         for name in list(self._connections):
             self._disconnect(name)
+        self.forecaster.close()
         self._history.close()
 
     async def sync(self, request: pb.SyncRequest) -> pb.SyncResponse:
@@ -124,6 +109,10 @@ class Scheduler:
             if now_s - connection.heard_at_s >= silent_for_s / (10 if is_replay else 1):
                 log.info("cluster %r has gone silent and is forgotten", name)
                 self._disconnect(name)
+
+    async def refresh_forecasts(self, cluster: str = "") -> None:
+        """Call it before `list_jobs` or `explain`, for a person. No Sync waits for it."""
+        await self.forecaster.refresh(self._boards(cluster))
 
     def list_jobs(self, cluster: str = "") -> list[pb.JobStatus]:
         return [job for standing in self._standings(cluster) for job in standing.jobs()]
@@ -194,7 +183,7 @@ class Scheduler:
         if self.overrides:
             log.info("set by `schedd mode`, over the flags: %s", self.overrides)
 
-    def _accept(self, request: pb.SyncRequest) -> _Connection | None:
+    def _accept(self, request: pb.SyncRequest) -> Connection | None:
         """Apply the request's events if they are the next ones. None if there is a gap."""
         connection = self._connections.get(request.cluster)
         if connection and connection.session == request.session:
@@ -223,9 +212,9 @@ class Scheduler:
         self._record_ends(request.cluster, connection)
         return connection
 
-    def _connect(self, state: ClusterState) -> _Connection:
+    def _connect(self, state: ClusterState) -> Connection:
         self.metrics.connected(state)
-        return _Connection(
+        return Connection(
             state,
             History(None) if state.source == pb.SOURCE_REPLAY else self._history,
             Planner(self._options.idle_limit_s, self._fallback),
@@ -236,29 +225,25 @@ class Scheduler:
         if connection := self._connections.pop(cluster, None):
             connection.policy.close()
 
-    def _record_ends(self, cluster: str, connection: _Connection) -> None:
-        state, recent = connection.state, connection.recent_ends
-        for ended in state.ended:
-            if (key := (ended.job.id, ended.job.submitted_s, ended.ended_s)) in recent:
-                continue
-            recent[key] = None
-            if len(recent) > ENDS_REMEMBERED:
-                del recent[next(iter(recent))]
+    def _record_ends(self, cluster: str, connection: Connection) -> None:
+        state = connection.state
+        for ended in connection.new_ends():
             mode, policy = self._settings.of(cluster, state.group)
             ran_under = policy if mode == "on" else state.own_order
             if ended.job.continuous or connection.history.add(cluster, state, ended, ran_under):
                 self.metrics.job_ended(state, ended)
 
-    async def _respond(self, cluster: str, connection: _Connection) -> None:
+    async def _respond(self, cluster: str, connection: Connection) -> None:
         started_s = time.perf_counter()
         state = connection.state
         mode, policy = self._settings.of(cluster, state.group)
         view = state.view()
         assess(view.snapshot, connection.history.memory)
         response = pb.SyncResponse(mode=_WIRE_MODES[mode])
+        expected, guarded = self._own_orders[state.own_order], False
         if mode == "off":
             connection.policy.close()
-            plan = self._arrival_order.plan(view.snapshot)  # Only so that jobs can be listed.
+            plan = self._own_orders["fifo"].plan(view.snapshot)  # Only so that jobs can be listed.
         else:
             decision = await self._decide(cluster, connection, view, policy)
             plan = decision.plan
@@ -266,13 +251,17 @@ class Scheduler:
             self.metrics.decision.labels(source_label(state)).observe(
                 time.perf_counter() - started_s
             )
-        connection.standing = Standing(cluster, view, plan, enforced=mode == "on")
+            if mode == "on":
+                expected, guarded = self._quick_to_simulate(decision.policy), decision.guarded
+        standing = Standing(cluster, view, plan, enforced=mode == "on")
+        guard = self._options.guard._replace(enabled=guarded)
+        connection.post(Premises(standing, state.cluster, expected, guard))
         connection.response = response
 
     async def _decide(
-        self, cluster: str, connection: _Connection, view: View, name: str
+        self, cluster: str, connection: Connection, view: View, name: str
     ) -> Decision:
-        policy, proposal = await self._propose(connection, view, name)
+        policy, proposal = await connection.propose(self._shelf, name, view.snapshot)
         guarded = policy.guarded if self._options.guarded is None else self._options.guarded
         guard = self._options.guard._replace(enabled=guarded)
         decision = connection.planner.settle(view.snapshot, policy, proposal, guard)
@@ -285,30 +274,25 @@ class Scheduler:
         connection.fault = failure.fault if failure else None
         return decision
 
-    async def _propose(
-        self, connection: _Connection, view: View, name: str
-    ) -> tuple[Policy, Plan | Failure]:
-        if name not in self._shelf.policies:
-            connection.policy.close()
-            return self._fallback, Failure(Fault.ERROR, self._shelf.why_missing(name))
-        try:
-            policy = connection.policy.of(self._shelf.policies[name])
-        except Exception as error:
-            return self._fallback, Failure(Fault.ERROR, repr(error))
-        return policy, await connection.runner.propose(policy, view.snapshot)
+    def _quick_to_simulate(self, name: str) -> Policy:
+        policy = self._shelf.policies.get(name)
+        return policy if isinstance(policy, Builtin) else self._fallback
+
+    def _boards(self, cluster: str) -> list[Board]:
+        return [
+            connection.board
+            for name, connection in sorted(self._connections.items())
+            if connection.board and cluster in ("", name, connection.state.group)
+        ]
 
     def _standings(self, cluster: str) -> list[Standing]:
-        return [
-            connection.standing
-            for name, connection in sorted(self._connections.items())
-            if connection.standing and cluster in ("", name, connection.state.group)
-        ]
+        return [board.standing for board in self._boards(cluster)]
 
     def _observed_clusters(self) -> Iterator[tuple[ClusterState, str, Standing]]:
         for name, connection in self._connections.items():
-            if connection.standing:
+            if connection.board:
                 mode = self._settings.of(name, connection.state.group).mode
-                yield connection.state, mode, connection.standing
+                yield connection.state, mode, connection.board.standing
 
     def _observed_models(self) -> Iterator[tuple[str, str]]:
         in_use = {

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from policies.forecast.kernels import compile_engine
 from schedd.scheduler import Options, Scheduler
 from schedd.v1 import scheduler_pb2 as pb
 
@@ -17,3 +18,4 @@ async def load_kernels() -> None:
 
 if __name__ == "__main__":
     asyncio.run(load_kernels())
+    compile_engine()

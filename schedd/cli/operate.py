@@ -23,6 +23,8 @@ JOB_HEADINGS = {
     "soft_limit": "soft\nlimit",
     "hard_limit": "hard\nlimit",
     "overdue": "overdue",
+    "starts_in_s": "starts\nin s",
+    "ends_in_s": "ends\nin s",
 }
 
 ClusterFlag = Annotated[str, typer.Option(help="A cluster or a group.", show_default="all")]
@@ -31,10 +33,15 @@ ClusterFlag = Annotated[str, typer.Option(help="A cluster or a group.", show_def
 def jobs(
     cluster: ClusterFlag = "", target: flags.Target = DEFAULT_TARGET, as_json: flags.Json = False
 ) -> None:
-    """List active jobs in the order in which they are served."""
+    """List active jobs in the order that they are served, and when each should start and end."""
     with Client(target) as client:
         rows = [_job_record(job) for job in client.jobs(cluster)]
-    print_json({"jobs": rows}) if as_json else print_table(rows, JOB_HEADINGS)
+    if as_json:
+        print_json({"jobs": rows})
+        return
+    _print_jobs(rows)
+    if policies := sorted({row["forecast_policy"] for row in rows} - {""}):
+        print(f"\nTimes are simulated under {cell(', '.join(policies))}, if no other job arrives.")
 
 
 def explain(
@@ -43,7 +50,7 @@ def explain(
     target: flags.Target = DEFAULT_TARGET,
     as_json: flags.Json = False,
 ) -> None:
-    """Say why a job waits, and what is ahead of it."""
+    """Say why a job waits, what is ahead of it, and when it should start and finish."""
     with Client(target) as client:
         answer = client.explain(job, cluster)
     status, ahead = _job_record(answer.job), [_job_record(other) for other in answer.ahead]
@@ -53,8 +60,9 @@ def explain(
             {"job": status, "reason": reason, "explanation": answer.explanation, "ahead": ahead}
         )
     else:
-        print(f"{cell(answer.job.name)}: {cell(answer.explanation)}\n")
-        print_table([*ahead, status], JOB_HEADINGS)
+        print(f"{cell(answer.job.name)}: {cell(answer.explanation)}")
+        print(f"{_forecast_sentence(answer.job)}\n")
+        _print_jobs([*ahead, status])
 
 
 def mode(
@@ -90,5 +98,40 @@ def mode(
 
 
 def _job_record(job: pb.JobStatus) -> Record:
-    unset = [key for key in ("soft_limit", "hard_limit") if not job.HasField(key)]
-    return {key: None if key in unset else getattr(job, key) for key in JOB_HEADINGS}
+    given = {field.name for field, _ in job.ListFields()}
+    return {
+        field.name: getattr(job, field.name)
+        if field.name in given or not field.has_presence
+        else None
+        for field in job.DESCRIPTOR.fields
+    }
+
+
+def _print_jobs(rows: list[Record]) -> None:
+    def from_now_s(row: Record, key: str) -> float | None:
+        return None if row[key] is None else round(float(row[key] - row["now_s"]), 1)
+
+    times = {"starts_in_s": "predicted_start_s", "ends_in_s": "predicted_finish_s"}
+    shown = [{**row, **{new: from_now_s(row, old) for new, old in times.items()}} for row in rows]
+    print_table(shown, JOB_HEADINGS)
+
+
+def _forecast_sentence(job: pb.JobStatus) -> str:
+    steps = []
+    if job.HasField("predicted_start_s"):
+        steps.append(f"start {_when(job.predicted_start_s - job.now_s)}")
+    if job.HasField("predicted_finish_s"):
+        steps.append(f"finish {_when(job.predicted_finish_s - job.now_s)}")
+    if not steps:
+        return "There is no forecast for it yet."
+    return (
+        f"If no other job arrives, it should {' and '.join(steps)} "
+        f"(simulated under {cell(job.forecast_policy)})."
+    )
+
+
+def _when(from_now_s: float) -> str:
+    for unit_s, unit in ((3600, "hours"), (60, "minutes"), (1, "seconds")):
+        if from_now_s >= 2 * unit_s:
+            return f"in about {from_now_s / unit_s:,.0f} {unit}"
+    return "in a moment"

@@ -1,9 +1,13 @@
 """Tells people where a job stands under the last plan, and why it waits."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from schedd.core.job import ActiveJob
 from schedd.core.state import View
 from schedd.core.wire import bounded
 from schedd.v1 import scheduler_pb2 as pb
@@ -11,6 +15,14 @@ from sim.compiled import Floats
 from sim.plan import Plan
 
 MOST_AHEAD = 20
+
+
+class Outlook(NamedTuple):
+    """A forecast, which may have been made a few calls ago."""
+
+    policy: str
+    times_s: Mapping[tuple[str, float], tuple[float, float]]
+    """Each job's start and finish, or NaN, by its id and the time of its submission."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +33,10 @@ class Standing:
     view: View
     plan: Plan
     enforced: bool
+    outlook: Outlook | None = None
+
+    def with_outlook(self, outlook: Outlook | None) -> "Standing":
+        return replace(self, outlook=outlook)
 
     def jobs(self) -> list[pb.JobStatus]:
         return [self._status(rank) for rank in range(len(self.plan.order))]
@@ -53,7 +69,7 @@ class Standing:
     def _status(self, rank: int) -> pb.JobStatus:
         row = int(self.plan.order[rank])
         job, seen, limits = self.view.jobs[row], self.view.snapshot.jobs[row], self.plan.limits[row]
-        return pb.JobStatus(
+        status = pb.JobStatus(
             cluster=self.cluster,
             job=job.id,
             name=job.name,
@@ -67,7 +83,11 @@ class Standing:
             soft_limit=bounded(int(limits["soft"])),
             hard_limit=bounded(int(limits["hard"])),
             overdue=bool(limits["overdue"]),
+            now_s=self.view.snapshot.now_s,
         )
+        if self.outlook:
+            _add_forecast(status, job, self.outlook)
+        return status
 
     def _reason(self, rank: int, job: pb.JobStatus) -> tuple["pb.WaitReason.ValueType", str]:
         if not job.ready_tasks:
@@ -107,6 +127,16 @@ class Standing:
                 f"it has about {job.remaining_work_s:,.0f} left itself."
             )
         return pb.WAIT_REASON_NO_ROOM, "It is next, and starts as running tasks make room."
+
+
+def _add_forecast(status: pb.JobStatus, job: ActiveJob, outlook: Outlook) -> None:
+    start_s, finish_s = outlook.times_s.get((job.id, job.submitted_s), (math.nan, math.nan))
+    if not math.isnan(start_s) and not (status.running_tasks or job.stages["finished"].any()):
+        status.predicted_start_s = max(start_s, status.now_s)
+        status.forecast_policy = outlook.policy
+    if not math.isnan(finish_s):
+        status.predicted_finish_s = max(finish_s, status.now_s)
+        status.forecast_policy = outlook.policy
 
 
 def _jobs(count: int) -> str:

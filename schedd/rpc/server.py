@@ -69,12 +69,14 @@ class _Service(pb_grpc.SchedulerServiceServicer):
             return await self._scheduler.sync(request)
 
     async def ListJobs(self, request: pb.ListJobsRequest, context: Context) -> pb.ListJobsResponse:
+        await self._scheduler.refresh_forecasts(request.cluster)
         return pb.ListJobsResponse(jobs=self._scheduler.list_jobs(request.cluster))
 
     async def ExplainJob(
         self, request: pb.ExplainJobRequest, context: Context
     ) -> pb.ExplainJobResponse:
         async with _refusals(context):
+            await self._scheduler.refresh_forecasts(request.cluster)
             return self._scheduler.explain(request.cluster, request.job)
 
     async def GetSettings(

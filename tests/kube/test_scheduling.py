@@ -1,7 +1,5 @@
 """Workloads on the real control plane, each under a daemon of its own."""
 
-import json
-
 import pytest
 
 from schedd.kube import names
@@ -65,24 +63,6 @@ def test_the_kubeconfig_alone_orders_gated_pods_until_the_mode_is_off(bed, tmp_p
         assert long.gated
         assert run_schedd("mode", "off", "--target", daemon.target).returncode == 0
         wait_until(lambda: long.unschedulable, "the long job to be handed to the scheduler")
-
-
-def test_shadow_mode_records_a_replayable_history_with_read_access_alone(bed, tmp_path):
-    bed.add_nodes(2, cpu=3)
-    team = bed.namespace()
-    with bed.daemon(tmp_path, "--mode", "shadow", user="reader") as daemon:
-        bed.run(run_labelled(bed.client, team, "nightly", DIAMOND))
-        wait_until(lambda: daemon.metric(COMPLETIONS) == 1, "the job to be counted")
-        assert daemon.metric("schedd_kubernetes_api_writes_total") == 0
-        history = tmp_path / "history.yaml"
-        export = "history", "export", history, "--group", "kubernetes", "--state-dir", tmp_path
-        wait_until(lambda: run_schedd(*export).returncode == 0, "the history to be stored")
-    cluster = {"nodes": [{"count": 2, "resources": {"cpu": 3, "pods": 110}}]}
-    history.write_text(json.dumps({**json.loads(history.read_text()), "cluster": cluster}))
-    replay = run_schedd("simulate", history, "--policy", "srpt", "--json")
-    (result,) = json.loads(replay.stdout)["results"]
-    assert (result["jobs"], result["tasks"]) == (1, DIAMOND.tasks)
-    assert result["mean_jct_s"] >= 3 * 0.2
 
 
 def test_the_webhook_gates_nothing_in_shadow_mode(bed, tmp_path):

@@ -115,7 +115,9 @@ def test_jobs_and_explain_show_names_as_plain_text(daemon):
 
     assert [job["job"] for job in output_of("jobs", *where)["jobs"]] == ["2", "1"]
     assert output_of("explain", name, *where)["reason"] == "behind_other_jobs"
-    assert r"[red]report\x1b[2J: It is behind 1 job" in run_schedd("explain", "1", *where).stdout
+    explained = run_schedd("explain", "1", *where).stdout
+    assert r"[red]report\x1b[2J: It is behind 1 job" in explained
+    assert "it should start in a moment and finish in about 4 minutes" in explained
     assert r"[red]report\x1b[2J" in run_schedd("jobs", *where).stdout
     assert run_schedd("explain", "ghost", *where).returncode == 2
 

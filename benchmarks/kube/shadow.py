@@ -1,0 +1,67 @@
+"""Shadow mode on a real, contended control plane: how near the report's replay comes to it."""
+
+import json
+import time
+
+import numpy as np
+
+from benchmarks.common import print_markdown
+from benchmarks.kube.harness import Figures, each, fresh_bed, measure_seeds
+from benchmarks.kube.workload import NODE_CPU, NODES, mixed_jobs
+from tests.kube.stand_ins.workflows import run_workload
+from tests.support import run_schedd, wait_until
+
+JOBS = 40
+LOAD = 2.0
+LATE_NODES, LATE_BY_S = 3, 10.0
+COMPLETIONS = "schedd_job_completion_time_seconds_count"
+
+
+def measure(seed: int) -> Figures:
+    with fresh_bed() as (bed, scratch):
+        bed.add_nodes(NODES - LATE_NODES, NODE_CPU)
+        team, state = bed.namespace(), scratch / "state"
+        with bed.daemon(state, "--mode", "shadow", user="reader") as daemon:
+            running = bed.start(run_workload(bed.client, team, mixed_jobs(seed, JOBS, LOAD)))
+            time.sleep(LATE_BY_S)
+            bed.add_nodes(LATE_NODES, NODE_CPU)
+            jcts_s = running.result(timeout=200)
+            wait_until(lambda: daemon.metric(COMPLETIONS) == JOBS, "the jobs to be recorded")
+            simulated = run_schedd("simulate", state, "--report", scratch / "out.html", "--json")
+    output = json.loads(simulated.stdout)
+    error = output["traces"][0]["simulator_error"]
+    [replay] = [row for row in output["results"] if row["policy"] == "oldest-task"]
+    return {
+        "mean": {
+            "seen": float(np.mean(jcts_s)),
+            "recorded": error["recorded_mean_jct_s"],
+            "replayed": error["simulated_mean_jct_s"],
+            "job error": error["median_job_error"],
+        },
+        "p95": {"seen": float(np.percentile(jcts_s, 95)), "replayed": replay["p95_jct_s"]},
+    }
+
+
+def main() -> None:
+    results = measure_seeds(__doc__, measure)
+
+    def errors(figure: str) -> str:
+        ratios = (result[figure]["replayed"] / result[figure]["seen"] for result in results)
+        return ", ".join(f"{ratio - 1:+.1%}" for ratio in ratios)
+
+    rows = [
+        ["As the submitter saw it, s", *(each(results, f, "seen") for f in ("mean", "p95"))],
+        ["As the history recorded it, s", each(results, "mean", "recorded"), ""],
+        ["As replayed, s", *(each(results, f, "replayed") for f in ("mean", "p95"))],
+        ["The replay's error, against the submitter", errors("mean"), errors("p95")],
+        [
+            "Its median error for one job",
+            ", ".join(f"{r['mean']['job error']:.0%}" for r in results),
+            "",
+        ],
+    ]
+    print_markdown(["", "Mean JCT", "p95 JCT"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,30 @@
+"""The kernels that a forecast needs and a plan does not."""
+
+from pathlib import Path
+from typing import Any
+
+from policies.listing import plan_in_order
+from sim.cluster import Cluster
+from sim.engine import Knowledge, adopt, advance, new_world, observe, pack
+from sim.workload import Dag, Job, Stage, Workload
+
+_KERNELS: tuple[Any, ...] = (advance, observe, adopt)
+
+
+def compile_engine() -> None:
+    workload = Workload("scratch", [Job("job", 0.0, Dag((Stage("stage", 1.0),)))])
+    world = new_world(pack(workload, Cluster.of_slots(1)), Knowledge.EXACT, 0)
+    advance(world)
+    _, active = observe(world)
+    adopt(world, active, plan_in_order(active, []))
+
+
+def is_cached() -> bool:
+    return all(
+        any(Path(kernel.stats.cache_path).glob(f"*.{kernel.__name__}-*.nbc")) for kernel in _KERNELS
+    )
+
+
+def cache_root() -> Path:
+    """Another process would not choose the same one if this is a temporary copy."""
+    return Path(_KERNELS[0].stats.cache_path).parent

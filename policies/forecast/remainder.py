@@ -1,0 +1,155 @@
+"""What is left of a snapshot's jobs, as jobs that the engine can run from their start."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sim.cluster import Cluster, NodeGroup, Queue, Resources
+from sim.compiled import Indices, Row
+from sim.snapshot import Snapshot
+from sim.workload import Dag, Job, Stage, Workload
+
+MOST_STAGES, MOST_TASKS = 5000, 500_000
+"""Of the jobs past these, only the running tasks are simulated."""
+MOST_UNSEEN_TASKS = 2000
+MOST_NODES = 64
+"""More are pooled into one, since each launch looks at every node."""
+MOMENT_S = 1e-6
+"""Added to a running task, so that it ends after the present has begun."""
+
+_KEPT_COLUMNS = ("open", "widening", "whole_work", "alone_s")
+
+
+class _Part(NamedTuple):
+    """A stage's running tasks, or its waiting ones."""
+
+    stage: Stage
+    is_running: bool
+    ready_since_s: float
+
+
+class Remainder:
+    def __init__(
+        self, snapshot: Snapshot, order: Indices, cluster: Cluster, resources: Sequence[str]
+    ) -> None:
+        self._snapshot, self._cluster, self._resources = snapshot, cluster, resources
+        chosen = sorted(self._choose(order), key=lambda each: each[0])
+        parts = [part for _, _, of_job in chosen for part in of_job]
+        counts = np.array([len(of_job) for _, _, of_job in chosen], np.int64)
+
+        self.job_rows = np.array([row for row, _, _ in chosen], np.int64)
+        """[job]: its row of the snapshot."""
+        self.is_whole = np.array([is_whole for _, is_whole, _ in chosen], np.bool_)
+        """[job]: all that is left of it is here."""
+        self.is_running = np.array([part.is_running for part in parts], np.bool_)
+        """[stage]"""
+        self._ready_since_s = np.array([part.ready_since_s for part in parts])
+        self._first_stages = counts.cumsum() - counts
+        jobs = [self._job(row, of_job) for row, _, of_job in chosen]
+        self.workload = Workload("remainder", jobs, queues=self._queues())
+
+    @property
+    def cluster(self) -> Cluster:
+        cluster = self._cluster
+        if sum(group.count for group in cluster.node_groups) <= MOST_NODES:
+            return cluster
+        return Cluster((NodeGroup(1, cluster.capacity),), cluster.move_delay_s)
+
+    def restore_the_past(self, active: Snapshot, present_s: float) -> None:
+        """Give a simulated snapshot the ages and whole sizes that policies and the guard go by."""
+        offset_s, live = present_s - self._snapshot.now_s, self._snapshot.jobs
+        jobs, stages = active.jobs, active.stages
+        rows = self.job_rows[jobs["serial"]]
+        for column in _KEPT_COLUMNS:
+            jobs[column] = live[column][rows]
+        jobs["submitted_s"] = live["submitted_s"][rows] + offset_s
+        roots = np.flatnonzero(stages["parent_count"] == 0)
+        moved_by = self._first_stages[jobs["serial"]] - jobs["first_stage"]
+        sources = roots + moved_by[stages["job"][roots]]
+        stages["ready_since_s"][roots] = self._ready_since_s[sources] + offset_s
+
+    def _choose(self, order: Indices) -> Iterator[tuple[int, bool, list[_Part]]]:
+        """Each job's row, whether it is whole, and its parts. One that cannot fit is left out."""
+        stages = tasks = 0
+        for row in order.tolist():
+            job = self._snapshot.jobs[row]
+            has_room = stages < MOST_STAGES and tasks < MOST_TASKS
+            if not (has_room or job["running"]):
+                continue
+            parts = self._parts(job)
+            stages += len(parts)
+            tasks += sum(part.stage.tasks for part in parts)
+            is_whole = stages <= MOST_STAGES and tasks <= MOST_TASKS and has_room
+            if not is_whole:
+                parts = [part for part in parts if part.is_running]
+            if parts and all(self._cluster.fits(p.stage.resources, p.stage.gang) for p in parts):
+                yield row, is_whole, parts
+
+    def _parts(self, job: Row) -> list[_Part]:
+        snapshot, parts = self._snapshot, []
+        rows = range(job["first_stage"], job["first_stage"] + job["stage_count"])
+        # What a child must wait for: a stage's parts, or if it has none, what it waited for.
+        awaited: list[tuple[str, ...]] = []
+        for row in rows:
+            stage = snapshot.stages[row]
+            first = job["first_edge"] + stage["first_parent"]
+            edges = snapshot.parents[first : first + stage["parent_count"]].tolist()
+            parents = tuple(dict.fromkeys(name for parent in edges for name in awaited[parent]))
+            own = list(self._split(row, parents))
+            awaited.append(tuple(part.stage.id for part in own) or parents)
+            parts += own
+        if job["unseen_s"] > 0:
+            parts.append(self._unseen(job, rows, parts))
+        return parts
+
+    def _split(self, row: int, parents: tuple[str, ...]) -> Iterator[_Part]:
+        stage = self._snapshot.stages[row]
+        running, since_s = int(stage["running"]), float(stage["ready_since_s"])
+        begun = running + int(stage["finished"])
+        if running:
+            left_s = self._left_s(stage) + MOMENT_S
+            yield _Part(
+                Stage(f"{row} running", left_s, running, (), self._demand(row)), True, since_s
+            )
+        if waiting := int(stage["tasks"]) - begun:
+            gang = max(0, int(stage["gang"]) - begun)
+            task_s, demand = float(stage["task_s"]), self._demand(row)
+            yield _Part(
+                Stage(f"{row}", task_s, waiting, parents, demand, gang=gang), False, since_s
+            )
+
+    def _left_s(self, stage: Row) -> float:
+        """`running_left_s` has a floor, which suits only a task that is already late."""
+        left_s = stage["running_since_s"] + stage["task_s"] - self._snapshot.now_s
+        return float(left_s if left_s > 0 else stage["running_left_s"])
+
+    def _unseen(self, job: Row, rows: range, parts: Sequence[_Part]) -> _Part:
+        """One last stage, whose tasks are like those that the job has shown."""
+        known = self._snapshot.stages[rows.start : rows.stop]
+        work_s, unseen_s = float(known["tasks"] @ known["task_s"]), float(job["unseen_s"])
+        task_s = work_s / known["tasks"].sum() if work_s else 1.0
+        tasks = max(1, round(min(unseen_s / task_s, MOST_UNSEEN_TASKS)))
+        demand = self._demand(rows[-1]) if rows else self._least_demand()
+        stage = Stage("unseen", unseen_s / tasks, tasks, tuple(p.stage.id for p in parts), demand)
+        return _Part(stage, False, self._snapshot.now_s)
+
+    def _demand(self, row: int) -> Resources:
+        amounts = zip(self._resources, self._snapshot.demands[row].tolist(), strict=True)
+        return {name: amount for name, amount in amounts if amount} or self._least_demand()
+
+    def _least_demand(self) -> Resources:
+        return {next(iter(self._resources), "slots"): 1.0}
+
+    def _job(self, row: int, parts: Sequence[_Part]) -> Job:
+        live = self._snapshot.jobs[row]
+        dag = Dag(tuple(part.stage for part in parts))
+        queue, priority = str(live["queue"]), int(live["priority"])
+        return Job(str(row), 0.0, dag, queue, priority, continuous=bool(live["continuous"]))
+
+    def _queues(self) -> dict[str, Queue]:
+        capacity = self._cluster.capacity
+        return {
+            str(row): Queue(weight, {name: share * total for name, total in capacity.items()})
+            for row, (weight, share) in enumerate(self._snapshot.queues.tolist())
+        }

@@ -1,0 +1,139 @@
+"""Makes forecasts when people ask for them, on a thread and within a share of one core."""
+
+import asyncio
+import logging
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from policies.forecast import forecast, kernels
+from policies.guard import Guard
+from schedd.background import off_the_loop
+from schedd.core.status import Outlook, Standing
+from sim.cluster import Cluster
+from sim.plan import Policy
+
+log = logging.getLogger(__name__)
+
+BUDGET_S = 1.0
+"""Of CPU, for one forecast. Jobs that it has not reached by then get none."""
+CPU_SHARE, BURST_S = 0.1, 2.0
+"""Once this much CPU is spent, forecasts get only this share of a core."""
+PATIENCE_S = 2.0
+"""How long a question waits for a fresh forecast."""
+KEPT_FOR_S = 60.0
+"""How long a forecast is shown once its cluster has moved on."""
+
+
+@dataclass(frozen=True, eq=False)
+class Premises:
+    standing: Standing
+    cluster: Cluster
+    policy: Policy
+    guard: Guard
+
+
+@dataclass(eq=False)
+class Board:
+    """One cluster's state at its last call, and its latest forecast."""
+
+    premises: Premises
+    _made_from: Premises | None = None
+    _made_at_s: float = 0.0
+    _outlook: Outlook | None = None
+
+    @property
+    def is_stale(self) -> bool:
+        return self._made_from is not self.premises and bool(self.premises.standing.view.jobs)
+
+    @property
+    def standing(self) -> Standing:
+        """With the forecast, unless that is too old to show."""
+        expired = self.is_stale and time.monotonic() > self._made_at_s + KEPT_FOR_S
+        return self.premises.standing.with_outlook(None if expired else self._outlook)
+
+    def post(self, premises: Premises, outlook: Outlook | None) -> None:
+        self._made_from, self._outlook, self._made_at_s = premises, outlook, time.monotonic()
+
+
+class Forecaster:
+    def __init__(self) -> None:
+        self._wanted: dict[Board, asyncio.Future[None]] = {}
+        self._worker: asyncio.Task[None] | None = None
+        self._compiler: subprocess.Popen[bytes] | None = None
+        self._paid_off_at_s = 0.0
+
+    def prepare(self) -> None:
+        """If the engine must be compiled, have it done at low priority and outside this GIL."""
+        if not kernels.is_cached():
+            self._compiler = subprocess.Popen(
+                [sys.executable, "-P", "-m", "policies.forecast"],
+                env=os.environ | {"SCHEDD_CACHE_DIR": str(kernels.cache_root())},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.cancel()
+        if self._compiler:
+            self._compiler.kill()
+            self._compiler.wait()
+
+    async def refresh(self, boards: Iterable[Board]) -> None:
+        """Waits a little. What is not done by then is finished in the background."""
+        loop, awaited = asyncio.get_running_loop(), []
+        for board in boards:
+            if board.is_stale:
+                awaited.append(self._wanted.setdefault(board, loop.create_future()))
+        if awaited and (self._worker is None or self._worker.done()):
+            self._worker = asyncio.create_task(self._work())
+        if awaited and self._rest_s() < PATIENCE_S:
+            await asyncio.wait(awaited, timeout=PATIENCE_S)
+
+    async def _work(self) -> None:
+        while self._wanted:
+            while rest_s := self._rest_s():
+                await asyncio.sleep(min(rest_s, 0.25))
+            board = next(iter(self._wanted))
+            done = self._wanted.pop(board)
+            if board.is_stale:
+                await self._replace_forecast(board)
+            done.set_result(None)
+
+    async def _replace_forecast(self, board: Board) -> None:
+        premises = board.premises
+        outlook, cpu_s = await off_the_loop(lambda: _make(premises))
+        board.post(premises, outlook)
+        self._paid_off_at_s = max(self._paid_off_at_s, time.monotonic()) + cpu_s / CPU_SHARE
+
+    def _rest_s(self) -> float:
+        if self._compiler and self._compiler.poll() is None:
+            return float("inf")
+        return max(0.0, self._paid_off_at_s - time.monotonic() - BURST_S / CPU_SHARE)
+
+
+def _make(premises: Premises) -> tuple[Outlook | None, float]:
+    """Returns the CPU time too."""
+    started_s, standing, policy = time.thread_time(), premises.standing, premises.policy
+    view, outlook = standing.view, None
+    try:
+        kernels.compile_engine()  # So that loading them is not taken from the budget.
+        start_s, finish_s = forecast(
+            view.snapshot,
+            standing.plan.order,
+            premises.cluster,
+            view.resources,
+            policy,
+            premises.guard,
+            BUDGET_S,
+        )
+        times = zip(view.jobs, start_s.tolist(), finish_s.tolist(), strict=True)
+        outlook = Outlook(policy.name, {(j.id, j.submitted_s): (t0, t1) for j, t0, t1 in times})
+    except Exception:
+        log.exception("cluster %r: no forecast can be made", standing.cluster)
+    return outlook, time.thread_time() - started_s

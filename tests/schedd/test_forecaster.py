@@ -1,0 +1,114 @@
+import asyncio
+import threading
+
+import pytest
+
+from policies.builtin import propose
+from policies.forecast import forecast, kernels
+from policies.guard import enforce
+from policies.pipeline import assess
+from schedd import forecaster
+from schedd.scheduler import Options, Scheduler
+from schedd.v1 import scheduler_pb2 as pb
+from tests.builders import Altered, changes, progressed, stage, submitted, whole_state
+
+JOBS = (
+    submitted("large", stage(tasks=8, estimate_s=10), widening=0),
+    submitted("small", stage(tasks=4), widening=0),
+)
+
+
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    kernels.compile_engine()
+    monkeypatch.setattr(forecaster, "PATIENCE_S", 60.0)
+
+
+def times(scheduler):
+    def given(job, name):
+        return round(getattr(job, name), 3) if job.HasField(name) else None
+
+    return {
+        job.job: (given(job, "predicted_start_s"), given(job, "predicted_finish_s"))
+        for job in scheduler.list_jobs()
+    }
+
+
+async def asked(scheduler, request):
+    await scheduler.sync(request)
+    await scheduler.refresh_forecasts()
+    return times(scheduler)
+
+
+@pytest.mark.parametrize(
+    ("options", "source", "policy", "small"),
+    [
+        ({}, pb.SOURCE_SPARK, "srpt", (100, 101)),
+        ({"policy": "fifo"}, pb.SOURCE_SPARK, "fifo", (120, 121)),
+        ({"mode": "shadow"}, pb.SOURCE_KUBERNETES, "oldest-task", (120, 121)),
+        ({"mode": "off"}, pb.SOURCE_SPARK, "fifo", (120, 121)),
+        ({"policy": "altered", "load": lambda _: Altered(lambda p: p)}, 0, "srpt", (100, 101)),
+    ],
+)
+def test_the_first_question_gets_a_forecast_under_what_is_in_force(options, source, policy, small):
+    scheduler = Scheduler(Options(policy_budget_s=600, guarded=False, **options))
+
+    answer = asyncio.run(asked(scheduler, whole_state(*JOBS, now_s=100, source=source)))
+
+    assert answer["small"] == small
+    assert scheduler.explain("", "small").job.forecast_policy == policy
+
+
+def test_calls_are_answered_during_a_forecast_and_the_old_one_is_shown_meanwhile(monkeypatch):
+    scheduler, release = Scheduler(Options("fifo", policy_budget_s=600)), threading.Event()
+
+    async def scenario():
+        assert await asked(scheduler, whole_state(*JOBS)) == {"large": (0, 20), "small": (20, 21)}
+        monkeypatch.setattr(forecaster, "forecast", lambda *a: release.wait(60) and forecast(*a))
+        await scheduler.sync(changes(2, now_s=4))
+        question = asyncio.create_task(scheduler.refresh_forecasts())
+        await asyncio.sleep(0.01)
+
+        running = progressed("large", running=4, running_since_s=5)
+        await scheduler.sync(changes(3, running, submitted("new", submitted_s=5), now_s=5))
+        assert times(scheduler) == {"large": (None, 20), "small": (20, 21), "new": (None, None)}
+        release.set()
+        await asyncio.gather(question, scheduler.refresh_forecasts())
+        assert times(scheduler) == {"large": (None, 25), "small": (25, 26), "new": (26, 27)}
+
+    asyncio.run(scenario())
+
+
+def test_once_its_cpu_is_spent_a_question_gets_the_last_forecast_until_that_expires(monkeypatch):
+    monkeypatch.setattr(forecaster, "CPU_SHARE", 1e-9)
+    monkeypatch.setattr(forecaster, "BURST_S", 0.0)
+    scheduler = Scheduler(Options("fifo", policy_budget_s=600))
+
+    async def scenario():
+        first = await asked(scheduler, whole_state(*JOBS))
+        assert (await asked(scheduler, changes(2, now_s=9)))["small"] == first["small"] == (20, 21)
+        monkeypatch.setattr(forecaster, "KEPT_FOR_S", 0.0)
+        assert times(scheduler)["small"] == (None, None)
+
+    asyncio.run(scenario())
+
+
+def test_a_forecast_that_fails_costs_only_itself(monkeypatch, caplog):
+    monkeypatch.setattr(forecaster, "forecast", lambda *_: 1 / 0)
+
+    answer = asyncio.run(asked(Scheduler(Options()), whole_state(*JOBS)))
+
+    assert answer["small"] == (None, None)
+    assert "no forecast can be made" in caplog.text
+
+
+def test_a_forecast_reuses_the_daemons_kernels_and_finds_its_own_in_the_cache():
+    async def scenario():
+        scheduler = Scheduler(Options())
+        await scheduler.sync(whole_state(*JOBS))
+        before = [len(kernel.signatures) for kernel in (assess, propose, enforce)]
+        await scheduler.refresh_forecasts()
+        assert [len(kernel.signatures) for kernel in (assess, propose, enforce)] == before
+
+    asyncio.run(scenario())
+    assert kernels.is_cached()
