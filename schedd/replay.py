@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from policies.catalog import load_policy
 from policies.memory import new_memory
 from policies.pipeline import assess, run_stepwise
+from policies.placement.placers import load_placer
 from schedd.core.wire import read_plan
 from schedd.rpc.client import Client
 from schedd.v1 import scheduler_pb2 as pb
@@ -37,11 +38,17 @@ class _Reported:
 
 class Replay:
     def __init__(
-        self, workload: Workload, cluster: Cluster, knowledge: Knowledge, seed: int, client: Client
+        self,
+        workload: Workload,
+        cluster: Cluster,
+        knowledge: Knowledge,
+        seed: int,
+        client: Client,
+        placement: str | None = None,
     ) -> None:
         self._workload, self._cluster = workload, cluster
         script = pack(workload, cluster)
-        self._world = new_world(script, knowledge, seed)
+        self._world = new_world(script, knowledge, seed, placer=load_placer(placement))
         self._queues, self._resources = queue_names(workload), list(cluster.capacity)
         info = pb.ClusterInfo(
             source=pb.SOURCE_REPLAY,

@@ -32,6 +32,12 @@ Nodes = Annotated[
 ]
 MoveDelay = Annotated[float | None, flags.duration("What moving a slot between jobs costs.")]
 Load = Annotated[float, typer.Option(help="Jobs arrive this many times as fast as in the file.")]
+Placement = Annotated[
+    str | None,
+    typer.Option(
+        help="How a task's node is picked: best-fit, least-allocated, alignment, learned."
+    ),
+]
 Told = Annotated[
     KnowledgeName | None,
     typer.Option(help="What the scheduler is told of durations. Default: what it could know."),

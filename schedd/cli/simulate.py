@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from schedd.cli import flags
-from schedd.cli.cluster_flags import Load, MoveDelay, Nodes, Slots, Told, knowledge_from
+from schedd.cli.cluster_flags import Load, MoveDelay, Nodes, Placement, Slots, Told, knowledge_from
 from schedd.cli.output import print_json, print_table, writing
 from schedd.cli.simulate_output import HEADINGS, print_notes, print_studies
 from schedd.cli.workloads import Columns
@@ -47,6 +47,7 @@ def simulate(
     slots: Slots = None,
     nodes: Nodes = None,
     move_delay: MoveDelay = None,
+    placement: Placement = None,
     load: Load = 1.0,
     as_recorded: AsRecorded = False,
     fewest_nodes: Fewest = False,
@@ -78,6 +79,7 @@ def simulate(
         earlier=read_trace(history, dags, columns) if history else None,
         guarded=guard.forced,
         guard=flags.guard_from(overdue_floor, overdue_factor),
+        placement=placement,
         seed=seed,
         fewest=fewest_nodes,
         for_report=report is not None,
@@ -113,6 +115,7 @@ def replay(
     slots: Slots = None,
     nodes: Nodes = None,
     move_delay: MoveDelay = None,
+    placement: Placement = None,
     load: Load = 1.0,
     profiles: flags.Profiles = None,
     columns: Columns = None,
@@ -135,7 +138,7 @@ def replay(
         scenario = changes.of_load(changes.of_cluster(workload))
         print_notes(file.name, workload, scenario.workload.assumptions)
         told = knowledge_for(scenario, knowledge_from(knowledge))
-        run = Replay(scenario.workload, scenario.cluster, told, seed, client)
+        run = Replay(scenario.workload, scenario.cluster, told, seed, client, placement)
         summary = run.run().summary(scenario.counted)
 
     (policy, guarded), plans = run.deciders.most_common(1)[0]

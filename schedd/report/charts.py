@@ -19,7 +19,7 @@ from sim.compiled import Floats
 POINTS = 200
 GANTT_JOBS = 30
 WAITING = "#d9dde3"
-TICKS_S = (0.001, 0.01, 0.1, 1, 10, 120, 1200, 3 * 3600, 24 * 3600, 10 * 86400, 100 * 86400)
+TICKS_S = (0.001, 0.01, 0.1, 1, 10, 60, 600, 3600, 6 * 3600, 3 * 86400, 30 * 86400)
 
 Trace = dict[str, Any]
 
@@ -91,10 +91,13 @@ def schedules(study: Study) -> Html:
     first_s = jobs[window[0]].arrival_s
     span_s = max(run.results.end_s[window].max() for run in study.runs) - first_s
 
+    rows = [jobs[index].name for index in window]
+    if len(set(rows)) < len(rows):
+        rows = [f"{name} #{index + 1}" for index, name in zip(window, rows, strict=True)]
+
     def drawn(run: Run) -> Html:
         bars, results = [], run.results
-        for index in window:
-            row = f"{index + 1}. {jobs[index].name}"  # Names recur.
+        for index, row in zip(window, rows, strict=True):
             times = results.arrival_s, results.start_s, results.end_s
             arrival_s, start_s, end_s = (float(column[index] - first_s) for column in times)
             bars += [Bar(row, arrival_s, start_s, "waiting"), Bar(row, start_s, end_s, "started")]

@@ -39,7 +39,7 @@ def _of_one(study: Study, charted: bool) -> Iterator[Html]:
 
 def _of_many(studies: Sequence[Study]) -> Iterator[Html]:
     yield _overall(studies)
-    headings = ["Trace", "Verdict", "Jobs", "Simulator's error"]
+    headings = ["Trace", "Verdict", "95% interval", "Jobs", "Simulator's error"]
     yield table(headings, map(_overview, studies), text_columns=2)
     runs = 0
     for study in studies:
@@ -58,19 +58,21 @@ def _overall(studies: Sequence[Study]) -> Html:
         counts.append(f"no policy beats the baseline on {level}")
     if undecided := len(studies) - wins.total() - level:
         counts.append(f"there is no verdict on {undecided}")
-    return tag(
+    box = tag(
         "section",
-        tag("h2", f"Of {len(studies)} traces, {', and '.join(counts)}."),
-        tag("p", "Each trace is replayed by itself, on its own cluster."),
+        tag("h2", f"Of {len(studies)} traces, {'; '.join(counts)}."),
+        tag("p", "Each trace is replayed by itself. Open one below for its report."),
         class_="verdict gain" if wins.total() == len(studies) else "verdict",
     )
+    return tag("header", box)
 
 
 def _overview(study: Study) -> list[str]:
-    check = study.simulator_error
+    check, verdict = study.simulator_error, study.verdict
     return [
         study.setup.name,
-        study.verdict.headline if study.verdict else summary.NOTHING_TO_COMPARE,
+        verdict.headline if verdict else summary.NOTHING_TO_COMPARE,
+        " to ".join(map(percent, (verdict and verdict.interval) or ())),
         f"{len(study.setup.asked.workload.jobs):,}",
         percent(check.error, signed=True) if check else "no record",
     ]

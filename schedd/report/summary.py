@@ -1,5 +1,6 @@
 """The top of the report: the verdict, and what it rests on."""
 
+import re
 from collections.abc import Iterator
 
 from schedd.report.page import Html, note, section, table, tag
@@ -7,15 +8,19 @@ from schedd.whatif.accuracy import EstimatorError
 from schedd.whatif.runs import Run
 from schedd.whatif.study import Study
 from schedd.whatif.verdict import NEGLIGIBLE
-from schedd.whatif.wording import counted, duration, number, percent
+from schedd.whatif.wording import counted, duration, number, percent, times
 
 NOTHING_TO_COMPARE = "No verdict: only the baseline was run."
+_BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=(s|min|h|d)\b)")
 _SOURCES = {"declared": "Declared with the job", "history": "Learnt by schedd from earlier jobs"}
 
 
 def verdict(study: Study) -> Html:
     if found := study.verdict:
-        parts = tag("h2", found.headline), tag("p", found.explanation)
+        parts = (
+            tag("h2", found.headline),
+            tag("p", _BEFORE_A_UNIT.sub("\N{NO-BREAK SPACE}", found.explanation)),
+        )
         return tag("section", *parts, class_=f"verdict {found.outcome}")
     advice = tag("p", "Leave out --policy to compare the policies that fit this trace.")
     return tag("section", tag("h2", NOTHING_TO_COMPARE), advice, class_="verdict")
@@ -23,9 +28,15 @@ def verdict(study: Study) -> Html:
 
 def change(before: float, after: float) -> Html:
     """Of something of which less is better."""
-    fraction = after / before - 1 if before else 0.0
+    if not before:
+        return tag("span", "from 0", class_="bad") if after else tag("span", percent(0))
+    fraction = after / before - 1
     kind = "" if abs(fraction) < NEGLIGIBLE else "good" if fraction < 0 else "bad"
-    return tag("span", percent(fraction, signed=True) if before or not after else "", class_=kind)
+    return tag(
+        "span",
+        percent(fraction, signed=True) if fraction < 2 else times(after / before),
+        class_=kind,
+    )
 
 
 def tiles(study: Study) -> Html:
@@ -86,9 +97,9 @@ def sizing(study: Study) -> Html:
     rows = []
     for run, found in study.sizing.answers.items():
         times_s = found.mean_jct_s, found.p95_jct_s, found.max_wait_s
-        times = ["" if time_s is None else duration(time_s) for time_s in times_s]
+        figures = ["" if time_s is None else duration(time_s) for time_s in times_s]
         size = f"{found.size:,}" if found.size else "none found"
-        rows.append([study.name_of(run), size, *times, found.limited_by or ""])
+        rows.append([study.name_of(run), size, *figures, found.limited_by or ""])
     unit = study.sizing.unit.capitalize()
     return section(
         "How small a cluster would do",
@@ -98,6 +109,8 @@ def sizing(study: Study) -> Html:
 
 
 def accuracy(study: Study) -> Html:
+    if not (study.simulator_error or study.estimator_errors):
+        return Html()
     columns = [_simulator(study), _estimates(study)]
     return section("How far to trust this", tag("div", *columns, class_="pair"))
 
@@ -126,13 +139,16 @@ def _simulator(study: Study) -> Html:
 
 def _estimates(study: Study) -> Html:
     def row(error: EstimatorError) -> list[str]:
-        factor = f"{number(error.median_factor)}\N{MULTIPLICATION SIGN}"
-        return [_SOURCES[error.knowledge], factor, percent(error.within_factor_2)]
+        return [
+            _SOURCES[error.knowledge],
+            times(error.median_factor),
+            percent(error.within_factor_2),
+        ]
 
     heading = tag("h3", "The estimates")
     if not study.estimator_errors:
         return tag("div", heading, note("None were made: the policies were told durations."))
-    headings = ["A job's work, on arrival", "Median error", "Within 2\N{MULTIPLICATION SIGN}"]
+    headings = ["A job's work, on arrival", "Median error", f"Within {times(2)}"]
     return tag(
         "div",
         heading,

@@ -60,7 +60,7 @@ def _groupings(study: Study, lost_s: Floats) -> Iterator[tuple[str, list[Group]]
 
     jobs = [job for job, ends in zip(scenario.workload.jobs, scenario.counted, strict=True) if ends]
     for title, names in ("Queue", [job.queue for job in jobs]), ("User", [j.user for j in jobs]):
-        if any(names):
+        if len(set(names)) > 1 or title == "Queue":
             groups, count = _by_name(names, lost_s)
             if count > len(groups):
                 title += f": the {len(groups)} of {count:,} with the most at stake"
@@ -102,11 +102,14 @@ def worst_waits(study: Study) -> Html:
 
     def worst_under(run: Run) -> Html:
         worst = np.argsort(-waits_s[run], kind="stable")[:WORST_WAITS].tolist()
-        headings = [f"Worst under {study.name_of(run)}", "Queue", "Runs for"]
+        headings = [f"Worst under {study.name_of(run)}", "Queue", "Alone"]
         headings += [f"Wait, {each.contender.policy}" for each in runs]
         headings += ["Wait, recorded"] if recorded else []
         return table(headings, (row(i) for i in worst if waits_s[run][i] >= 0), text_columns=2)
 
-    about = note("A wait runs from submission until the job's first task starts.")
+    about = note(
+        "A wait runs from submission until the job's first task starts. "
+        "Alone is the least that the job takes on an empty cluster."
+    )
     tables = tag("div", *map(worst_under, reversed(runs)), class_="aligned")
     return section("The worst waits", about, tables)

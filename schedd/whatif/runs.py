@@ -6,6 +6,7 @@ from functools import cached_property
 from policies import simulation
 from policies.catalog import load_policy
 from policies.memory import new_memory
+from policies.placement.placers import load_placer
 from schedd.whatif.scenario import Scenario, largest
 from schedd.whatif.setup import Contender, Question
 from schedd.whatif.usage import Usage, can_log_launches, usage_of
@@ -43,7 +44,8 @@ def run(contender: Contender, scenario: Scenario, question: Question, use: bool 
         with located(earlier.name):
             memory = simulation.memory_of(pack(earlier, largest(scenario.cluster)), question.seed)
     logged = use and can_log_launches(scenario.script)
-    world = new_world(scenario.script, contender.knowledge, question.seed, logged)
+    placer = load_placer(question.placement)
+    world = new_world(scenario.script, contender.knowledge, question.seed, logged, placer)
     policy = load_policy(contender.policy)  # Afresh, as a policy may have state.
     guard = question.guard._replace(enabled=contender.guarded)
     results = simulation.run(world, policy, guard, memory)

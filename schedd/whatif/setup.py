@@ -8,6 +8,7 @@ import numpy as np
 
 from policies.catalog import load_policy
 from policies.guard import Guard
+from policies.placement.placers import DEFAULT_PLACEMENT, load_placer
 from schedd.whatif.scenario import Changes, Scenario
 from schedd.whatif.wording import counted, describe_cluster
 from sim.engine import Knowledge, Script
@@ -47,14 +48,17 @@ class Question:
     """The estimator sees this run first."""
     guarded: bool | None = None
     guard: Guard = field(default_factory=Guard)
+    placement: str | None = None
     seed: int = 0
     fewest: bool = False
     """Find each policy's smallest cluster that keeps today's mean JCT."""
     for_report: bool = False
 
     def __post_init__(self) -> None:
+        # A wrong name should not wait for a long trace to be read.
+        load_placer(self.placement)
         for name in filter(None, [*self.policies, self.baseline]):
-            load_policy(name)  # A wrong name should not wait for a long trace to be read.
+            load_policy(name)
 
 
 class Contender(NamedTuple):
@@ -94,9 +98,12 @@ class Setup:
 
     def _of_cluster(self) -> Iterator[str]:
         asked = self.asked
-        is_own = self.question.changes == Changes(load=asked.load)
-        source = "trace" if asked.workload.cluster and is_own else "flags"
-        yield f"The cluster, from the {source}, is {describe_cluster(asked.cluster)}."
+        if self.question.changes != Changes(load=asked.load):
+            yield f"The flags make the cluster {describe_cluster(asked.cluster)}."
+        elif not any(said.startswith("The cluster") for said in asked.workload.assumptions):
+            yield f"The cluster is the trace's own: {describe_cluster(asked.cluster)}."
+        if len(asked.script.nodes) > 1:
+            yield f"Every policy picks nodes by {self.question.placement or DEFAULT_PLACEMENT}."
         if asked.load != 1:
             yield f"Jobs arrive {asked.load:g} times as fast as in the trace."
         if asked.cluster.move_delay_s and not asked.script.slotted:

@@ -27,7 +27,8 @@ def can_log_launches(script: Script) -> bool:
 
 def task_seconds(script: Script, weights: Floats | float = 1.0) -> Floats:
     """[job]: the sum of its tasks' durations, each times its stage's weight."""
-    of_stages = script.stages["tasks"] * script.stages["duration_s"] * weights
+    stages = script.stages
+    of_stages = stages["tasks"] * np.minimum(stages["duration_s"], stages["limit_s"]) * weights
     of_dags: Floats = np.add.reduceat(of_stages, script.dags["first_stage"])
     return of_dags[np.asarray(script.arrivals["dag"], np.intp)]
 

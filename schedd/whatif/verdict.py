@@ -52,26 +52,19 @@ def judge(setup: Setup, baseline: Run, best: Run, check: SimulatorError | None) 
         outcome = Outcome.GAIN if interval[0] > 0 else Outcome.WITHIN_CHANCE
 
     policy, today = best.contender.policy, baseline.contender.policy
-    headline = _headline(outcome, policy, today, gain, interval)
+    headline = _headline(outcome, policy, today, gain)
     sentences = [
-        _why_not(outcome, len(arrival_s)),
+        _grounds(outcome, len(arrival_s), interval),
         _change(baseline, best, gain),
         _trust(setup, today, check),
     ]
     return Verdict(outcome, policy, gain, interval, headline, " ".join(filter(None, sentences)))
 
 
-def _headline(
-    outcome: Outcome, policy: str, today: str, gain: float, interval: tuple[float, float] | None
-) -> str:
-    if outcome == Outcome.GAIN and interval:
-        low, high = map(percent, interval)
-        return (
-            f"{policy} cuts mean job completion time by {percent(gain)} against {today} "
-            f"(95% confidence: {low} to {high})."
-        )
+def _headline(outcome: Outcome, policy: str, today: str, gain: float) -> str:
     return {
-        Outcome.NO_GAIN: f"No policy tried does better than {today} on this trace.",
+        Outcome.GAIN: f"{policy} cuts mean job completion time by {percent(gain)} against {today}.",
+        Outcome.NO_GAIN: f"No policy tried gains on {today} for this trace.",
         Outcome.FORESIGHT: "No verdict: the policies were told durations in advance.",
         Outcome.SIMULATOR_ERROR: "No verdict: the simulator's error is larger than the gain.",
         Outcome.TOO_FEW_JOBS: "No verdict: there are too few jobs.",
@@ -80,12 +73,14 @@ def _headline(
     }[outcome]
 
 
-def _why_not(outcome: Outcome, jobs: int) -> str:
+def _grounds(outcome: Outcome, jobs: int, interval: tuple[float, float] | None) -> str:
+    span = " to ".join(map(percent, interval or ()))
     return {
+        Outcome.GAIN: f"The 95% confidence interval is {span}.",
         Outcome.FORESIGHT: "No scheduler knew them; leave out --knowledge for a fair comparison.",
-        Outcome.TOO_FEW_JOBS: f"It has {counted(jobs, 'job')}; an interval needs {FEWEST_JOBS}.",
+        Outcome.TOO_FEW_JOBS: f"The trace has {counted(jobs, 'job')}; an interval needs {FEWEST_JOBS}.",
         Outcome.TOO_SHORT: "Its jobs overlap too much to say how another spell would go.",
-        Outcome.WITHIN_CHANCE: "It differs too much from one part of the trace to another.",
+        Outcome.WITHIN_CHANCE: f"Its 95% confidence interval, {span}, includes zero.",
     }.get(outcome, "")
 
 

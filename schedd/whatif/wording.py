@@ -3,7 +3,7 @@
 from schedd.whatif.scenario import largest
 from sim.cluster import Cluster, NodeGroup
 
-_UNITS = (("d", 86400.0, 3), ("h", 3600.0, 2), ("min", 60.0, 2))
+_UNITS = (("d", 86400.0, 2), ("h", 3600.0, 1), ("min", 60.0, 2))
 """Each with its seconds, and how many of it there must be before it is used."""
 
 
@@ -15,13 +15,17 @@ def duration(seconds: float) -> str:
 
 
 def number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 99.95 else f"{round(value, 4):.3g}"
+    return f"{value:,.0f}" if value >= 99.95 else f"{round(value, 3 if value < 0.1 else 2):.3g}"
 
 
 def percent(fraction: float, signed: bool = False) -> str:
     digits = 1 if abs(fraction) < 0.0995 else 0
     shown = round(100 * fraction, digits) + 0.0  # Not "-0".
     return f"{shown:{'+' if signed and shown else ''},.{digits if shown else 0}f}%"
+
+
+def times(factor: float) -> str:
+    return f"{number(factor)}\N{MULTIPLICATION SIGN}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,0 +1,138 @@
+import csv
+import os
+import shutil
+import subprocess
+from dataclasses import replace
+from html.parser import HTMLParser
+
+import pytest
+from hypothesis import given, settings
+
+from schedd.report.document import render
+from schedd.report.export import as_text
+from sim.errors import InputError
+from sim.traces import native
+from tests.builders import worlds
+from tests.schedd.whatif.traces import pairs, simulate, study_of
+
+JOB = "</script><b>&lt;"
+QUEUE = "=1+1"
+FILE = "<img src=x>.json"
+
+BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
+HOVER_OVER_A_JOB = """<script>
+document.querySelectorAll("details").forEach(details => details.open = true);
+drawVisibleCharts();
+Plotly.Fx.hover([...document.querySelectorAll(".chart")].pop(), [{curveNumber: 1, pointNumber: 0}]);
+</script>"""
+
+
+class Page(HTMLParser):
+    """Each element's tag and own text, and the cells of every table's rows."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.elements, self.rows = [], []
+        self._in_cell = False
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.elements.append([tag, ""])
+        if tag == "tr":
+            self.rows.append([])
+        elif tag == "td":
+            self.rows[-1].append("")
+            self._in_cell = True
+
+    def handle_endtag(self, tag):
+        self._in_cell &= tag != "td"
+
+    def handle_data(self, data):
+        if self.elements:
+            self.elements[-1][1] += data
+        if self._in_cell:
+            self.rows[-1][-1] += data
+
+    def texts(self, tag):
+        return [text for name, text in self.elements if name == tag]
+
+
+@pytest.fixture
+def awkward(tmp_path):
+    """A trace whose every name looks like markup or a formula."""
+    workload = pairs(recorded=1)
+    jobs = [replace(job, name=JOB, queue=QUEUE) for job in workload.jobs]
+    with (path := tmp_path / FILE).open("w") as file:
+        native.write(replace(workload, jobs=jobs), file)
+    return path
+
+
+def test_the_page_leads_with_the_verdict_and_shows_who_pays():
+    page = Page(render([study_of(pairs(recorded=1.1), policies=["sjf-cp"], for_report=True)]))
+
+    assert page.texts("h2")[0].startswith("sjf-cp cuts mean job completion time by 29%")
+    assert ["Error of the mean", "-9.1%"] in page.rows
+    assert ["up to 10 s", "50", "40 s", "10 s", "-75%", "100%", "0%"] in page.rows
+    assert ["long", "50", "30 s", "40 s", "+33%", "0%", "100%"] in page.rows
+    assert ["short", "short", "10 s", "30 s", "0 s"] in page.rows  # The baseline's worst wait.
+
+
+def test_the_page_does_not_grow_with_the_trace():
+    small, large = (len(render([study_of(pairs(n), for_report=True)])) for n in (200, 4000))
+
+    assert large < small + 10_000 < 6_000_000
+
+
+@settings(max_examples=25)
+@given(worlds())
+def test_any_workload_gives_a_page_with_a_schedule_for_each_policy(world):
+    workload, cluster = world
+    study = study_of(replace(workload, cluster=cluster), for_report=True)
+
+    assert render([study]).count('"barmode":"overlay","showlegend"') == len(study.runs) > 1
+
+
+def test_the_csv_has_a_row_for_each_job_and_policy(awkward, tmp_path):
+    output, _ = simulate(awkward, "--csv", tmp_path / "jobs.csv")
+
+    rows = list(csv.DictReader((tmp_path / "jobs.csv").read_text().splitlines()))
+    assert {(row["workload"], row["job"], row["queue"]) for row in rows} == {(FILE, JOB, "'=1+1")}
+    for result in output["results"]:
+        jcts_s = [float(row["jct_s"]) for row in rows if row["policy"] == result["policy"]]
+        assert (len(jcts_s), sum(jcts_s) / 100) == (100, result["mean_jct_s"])
+
+
+@pytest.mark.parametrize("formula", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\tx", "\n=1"])
+def test_a_formula_is_marked_as_text(formula):
+    assert as_text(formula) == f"'{formula}"
+
+
+@pytest.mark.parametrize(("out", "cause"), [(FILE, "also uses it"), ("no/a.html", "no folder")])
+def test_a_report_that_cannot_be_written_is_refused_before_the_run(awkward, out, cause):
+    before = awkward.read_bytes()
+
+    with pytest.raises(InputError, match=cause):
+        simulate(awkward, "--report", awkward.parent / out)
+
+    assert awkward.read_bytes() == before
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not BROWSER, reason="Chromium is not on PATH")
+def test_a_browser_draws_every_chart_and_shows_names_as_text(awkward, tmp_path):
+    report = tmp_path / "report.html"
+    simulate(awkward, shutil.copy(awkward, tmp_path / "second.json"), "--report", report)
+    report.write_text(report.read_text(encoding="utf-8") + HOVER_OVER_A_JOB, encoding="utf-8")
+    offline = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", *offline]
+    flags += [f"--user-data-dir={tmp_path / 'profile'}", *["--no-sandbox"] * (os.geteuid() == 0)]
+
+    dom = subprocess.check_output([BROWSER, *flags, "--dump-dom", report.as_uri()], text=True)
+
+    page = Page(dom)
+    assert len(page.texts("script")) == 3  # Plotly, the page's and this test's: all is drawn.
+    assert not page.texts("img") + page.texts("b")
+    assert FILE in page.texts("summary")
+    assert {JOB, QUEUE} <= set(page.texts("td"))
+    assert f"{JOB} #1" in page.texts("text")  # A chart's label,
+    assert f"{JOB} #1" in page.texts("tspan")  # and the hover text.
