@@ -11,7 +11,7 @@ import typer
 from schedd.cli import flags
 from schedd.cli.cluster_flags import Load, MoveDelay, Nodes, Placement, Slots, Told, knowledge_from
 from schedd.cli.output import print_json, print_table, writing
-from schedd.cli.simulate_output import HEADINGS, print_notes, print_studies
+from schedd.cli.simulate_output import HEADINGS, print_notes, print_studies, working_on
 from schedd.cli.workloads import Columns
 from schedd.rpc.client import DEFAULT_TARGET, Client
 from sim.errors import InputError, located
@@ -90,7 +90,8 @@ def simulate(
         with located(file):
             setup = set_up(name, workload, question)
             print_notes(name, workload, setup.assumptions)
-            studies.append(conduct(setup))
+            with working_on(name):
+                studies.append(conduct(setup))
 
     if report:
         from schedd.report.document import render

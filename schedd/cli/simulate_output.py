@@ -1,9 +1,14 @@
 """What `simulate` and `replay` print for people."""
 
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.status import Status
+from rich.text import Text
 
 from schedd.cli.output import cell, print_table
 
@@ -32,6 +37,11 @@ def print_notes(name: str, workload: "Workload", assumptions: Iterable[str]) -> 
         print(cell(f"{name}: {note}"), file=sys.stderr)
 
 
+def working_on(name: str) -> Status:
+    """A spinner, shown only on a terminal."""
+    return Console(stderr=True).status(Text(f"Simulating {cell(name)}"))
+
+
 def print_studies(studies: Sequence["Study"]) -> None:
     rows = [
         study.row_of(run) | ({"policy": study.name_of(run)} if study.best else {})
@@ -42,7 +52,8 @@ def print_studies(studies: Sequence["Study"]) -> None:
     for study in studies:
         prefix = f"{cell(study.setup.name)}: " if len(studies) > 1 else ""
         if verdict := study.verdict:
-            print(f"\n{prefix}{cell(verdict.headline)}\n{cell(verdict.explanation)}")
+            print(f"\n{prefix}{cell(verdict.headline)}")
+            print(textwrap.fill(cell(verdict.explanation), 100, break_on_hyphens=False))
         if study.sizing:
             print(f"\n{prefix}{cell(study.sizing.question)}")
             sizes = study.sizing.answers.items()

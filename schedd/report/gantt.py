@@ -40,7 +40,8 @@ def gantt(
             "type": "bar",
             "orientation": "h",
             "name": label(group),
-            "marker": {"color": colours[group]},
+            # The outline keeps a bar in sight that is shorter than a pixel.
+            "marker": {"color": colours[group], "line": {"color": colours[group], "width": 0.6}},
             "y": [rows[bar.row] for bar in members],
             "base": [round(bar.start_s / unit_s, 4) for bar in members],
             "x": [round((bar.end_s - bar.start_s) / unit_s, 4) for bar in members],

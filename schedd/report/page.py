@@ -2,6 +2,7 @@
 
 import html
 import json
+import re
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from typing import Any
@@ -14,6 +15,7 @@ Figure = dict[str, Any]
 _NO_NETWORK = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
 )
+_UNBREAKABLE = re.compile(r"(--[a-z-]+|\d (?:s|min|h|d)\b)")
 
 
 class Html(str):
@@ -34,8 +36,14 @@ def section(title: str, *children: str) -> Html:
     return tag("section", tag("h2", title), *children)
 
 
+def prose(text: str) -> Html:
+    """Text in which no flag or duration is broken across lines."""
+    parts = enumerate(_UNBREAKABLE.split(text))
+    return joined(tag("span", part, class_="whole") if index % 2 else part for index, part in parts)
+
+
 def note(text: str) -> Html:
-    return tag("p", text, class_="note")
+    return tag("p", prose(text), class_="note")
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> Html:

@@ -1,9 +1,8 @@
 """The top of the report: the verdict, and what it rests on."""
 
-import re
 from collections.abc import Iterator
 
-from schedd.report.page import Html, note, section, table, tag
+from schedd.report.page import Html, note, prose, section, table, tag
 from schedd.whatif.accuracy import EstimatorError
 from schedd.whatif.runs import Run
 from schedd.whatif.study import Study
@@ -11,16 +10,12 @@ from schedd.whatif.verdict import NEGLIGIBLE
 from schedd.whatif.wording import counted, duration, number, percent, times
 
 NOTHING_TO_COMPARE = "No verdict: only the baseline was run."
-_BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=(s|min|h|d)\b)")
 _SOURCES = {"declared": "Declared with the job", "history": "Learnt by schedd from earlier jobs"}
 
 
 def verdict(study: Study) -> Html:
     if found := study.verdict:
-        parts = (
-            tag("h2", found.headline),
-            tag("p", _BEFORE_A_UNIT.sub("\N{NO-BREAK SPACE}", found.explanation)),
-        )
+        parts = tag("h2", found.headline), tag("p", prose(found.explanation))
         return tag("section", *parts, class_=f"verdict {found.outcome}")
     advice = tag("p", "Leave out --policy to compare the policies that fit this trace.")
     return tag("section", tag("h2", NOTHING_TO_COMPARE), advice, class_="verdict")
@@ -69,15 +64,15 @@ def policies(study: Study) -> Html:
         figures, labels = run.summary, run.contender.labels()
         return [
             tag("strong", study.name_of(run)) if run is study.best else study.name_of(run),
-            labels["knowledge"],
-            labels["guard"],
             duration(run.mean_jct_s),
             "" if run is baseline else change(baseline.mean_jct_s, run.mean_jct_s),
             *(duration(figures[figure]) for figure in ("p95_jct_s", "max_jct_s", "max_wait_s")),
             number(figures["mean_bounded_slowdown"]),
+            labels["knowledge"],
+            labels["guard"],
         ]
 
-    headings = ["Policy", "Knowledge", "Guard", "Mean JCT", "Change", "p95 JCT", "Longest JCT"]
+    headings = ["Policy", "Mean JCT", "Change", "p95 JCT", "Longest JCT", "Longest wait"]
     rows = map(row, sorted(study.runs, key=lambda run: run is not baseline))
     jobs = counted(int(baseline.summary["jobs"]), "job")
     return section(
@@ -87,7 +82,7 @@ def policies(study: Study) -> Html:
             "runs from submission to finish. Slowdown is JCT over the time that a job needs "
             "alone. The guard keeps priorities and queue shares, and stops starvation."
         ),
-        table([*headings, "Longest wait", "Slowdown"], rows, text_columns=3),
+        table([*headings, "Slowdown", "Knowledge", "Guard"], rows),
     )
 
 
@@ -160,4 +155,4 @@ def _estimates(study: Study) -> Html:
 def assumptions(study: Study) -> Html:
     skipped = study.setup.asked.workload.skipped.items()
     notes = [*study.setup.assumptions, *(f"Skipped {n:,}: {reason}." for reason, n in skipped)]
-    return section("What was assumed", tag("ul", *(tag("li", text) for text in notes)))
+    return section("What was assumed", tag("ul", *(tag("li", prose(text)) for text in notes)))

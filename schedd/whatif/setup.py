@@ -16,6 +16,7 @@ from sim.errors import InputError
 from sim.workload import Workload
 
 # The policies that fit each kind of trace. The first is the baseline if the trace names none.
+FOR_ONE_WORKFLOW = ("oldest-task", "critical-path", "srpt")
 FOR_RIGID_JOBS = ("easy", "srpt")
 FOR_SLOTS = ("fair", "fifo", "weighted-fair", "sjf-cp", "srpt", "decima")
 FOR_NODES = ("oldest-task", "fifo", "fair", "critical-path", "tetris", "srpt")
@@ -169,4 +170,6 @@ def _policies_for(script: Script) -> Sequence[str]:
     starts_whole = script.stages["tasks"] == np.maximum(1, script.stages["gang"])
     if len(script.stages) == len(script.dags) and starts_whole.all():
         return FOR_RIGID_JOBS
+    if len(script.arrivals) == 1:
+        return FOR_ONE_WORKFLOW
     return FOR_SLOTS if script.slotted else FOR_NODES

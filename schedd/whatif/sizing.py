@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 
+from schedd.whatif.accuracy import SimulatorError
 from schedd.whatif.runs import Run, run
 from schedd.whatif.scenario import largest, resized, size_of
 from schedd.whatif.setup import Contender, Setup
 from schedd.whatif.verdict import NEGLIGIBLE
-from schedd.whatif.wording import duration
+from schedd.whatif.wording import duration, percent
 from sim.errors import InputError
 
 FIRST_STEP = 0.04
@@ -33,14 +34,16 @@ class Sizing:
     answers: Mapping[Run, Fewest]
 
 
-def size_for(setup: Setup, runs: Iterable[Run], today: Run) -> Sizing:
+def size_for(setup: Setup, runs: Iterable[Run], today: Run, check: SimulatorError | None) -> Sizing:
     """`today` is the baseline on the trace's own cluster and load."""
     unit = size_of(largest(setup.asked.cluster))[1]
     size_today, unit_today = size_of(largest(today.scenario.cluster))
     load = "" if setup.asked.load == 1 else f", at {setup.asked.load:g} times the load,"
+    doubt = f", simulated with an error of {percent(check.error, signed=True)}" if check else ""
+    baseline = f"{today.contender.policy} on {size_today:,} {unit_today}{doubt}"
     question = (
         f"The fewest {unit} that{load} keep mean JCT within {NEGLIGIBLE:.0%} of today's "
-        f"{duration(today.mean_jct_s)} ({today.contender.policy} on {size_today:,} {unit_today}):"
+        f"{duration(today.mean_jct_s)} ({baseline}):"
     )
     answers = {each: _fewest(setup, each.contender, today.mean_jct_s) for each in runs}
     return Sizing(question, unit, answers)

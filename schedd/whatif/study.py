@@ -82,7 +82,7 @@ def conduct(setup: Setup) -> Study:
         verdict=judge(setup, baseline, best, error) if best else None,
         simulator_error=error,
         estimator_errors=estimator_errors,
-        sizing=size_for(setup, runs.values(), today) if today and question.fewest else None,
+        sizing=size_for(setup, runs.values(), today, error) if today and question.fewest else None,
     )
 
 

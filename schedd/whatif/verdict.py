@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from math import isclose
 
 from schedd.whatif.accuracy import SimulatorError
 from schedd.whatif.interval import FEWEST_JOBS, gain_of, interval_of_gain
 from schedd.whatif.runs import Run
 from schedd.whatif.setup import Setup
-from schedd.whatif.wording import counted, duration, percent
+from schedd.whatif.wording import duration, percent
 
 NEGLIGIBLE = 0.01
 """A smaller change in JCT counts as none."""
@@ -42,12 +43,14 @@ def judge(setup: Setup, baseline: Run, best: Run, check: SimulatorError | None) 
 
     if check and abs(check.error) > max(gain, NEGLIGIBLE):
         outcome = Outcome.SIMULATOR_ERROR
+    elif len(arrival_s) < FEWEST_JOBS:
+        outcome = Outcome.TOO_FEW_JOBS
     elif gain < NEGLIGIBLE:
         outcome = Outcome.NO_GAIN
     elif setup.has_foresight:
         outcome = Outcome.FORESIGHT
     elif interval is None:
-        outcome = Outcome.TOO_FEW_JOBS if len(arrival_s) < FEWEST_JOBS else Outcome.TOO_SHORT
+        outcome = Outcome.TOO_SHORT
     else:
         outcome = Outcome.GAIN if interval[0] > 0 else Outcome.WITHIN_CHANCE
 
@@ -74,17 +77,24 @@ def _headline(outcome: Outcome, policy: str, today: str, gain: float) -> str:
 
 
 def _grounds(outcome: Outcome, jobs: int, interval: tuple[float, float] | None) -> str:
+    if jobs < FEWEST_JOBS:
+        return f"A confidence interval needs {FEWEST_JOBS} jobs, and the trace has {jobs}."
     span = " to ".join(map(percent, interval or ()))
     return {
         Outcome.GAIN: f"The 95% confidence interval is {span}.",
         Outcome.FORESIGHT: "No scheduler knew them; leave out --knowledge for a fair comparison.",
-        Outcome.TOO_FEW_JOBS: f"The trace has {counted(jobs, 'job')}; an interval needs {FEWEST_JOBS}.",
         Outcome.TOO_SHORT: "Its jobs overlap too much to say how another spell would go.",
         Outcome.WITHIN_CHANCE: f"Its 95% confidence interval, {span}, includes zero.",
     }.get(outcome, "")
 
 
 def _change(baseline: Run, best: Run, gain: float) -> str:
+    if isclose(baseline.mean_jct_s, best.mean_jct_s, rel_tol=1e-3):
+        return (
+            f"In simulation, {best.contender.policy} and the baseline both give a mean of "
+            f"{duration(best.mean_jct_s)}. If jobs seldom compete, try --load or --fewest-nodes."
+        )
+
     def from_to(figure: str) -> str:
         return f"from {duration(baseline.summary[figure])} to {duration(best.summary[figure])}"
 
@@ -98,10 +108,10 @@ def _change(baseline: Run, best: Run, gain: float) -> str:
 def _trust(setup: Setup, today: str, check: SimulatorError | None) -> str:
     if check is None:
         return "The trace records no completion times, so the simulator could not be checked."
-    side = "below" if check.error < 0 else "above"
+    off = f"{percent(abs(check.error))} {'below' if check.error < 0 else 'above'}"
     where = "On the trace's own cluster and load, a" if setup.is_changed else "A"
     text = (
-        f"{where} replay of {today} gives a mean {percent(abs(check.error))} {side} "
+        f"{where} replay of {today} gives a mean {off if abs(check.error) >= 0.001 else 'level with'} "
         f"the recorded {duration(check.recorded_mean_jct_s)}."
     )
     if setup.is_changed:

@@ -22,7 +22,7 @@ PODS = Workload(
     [Job("etl", 0, Dag((Stage("a", 10, tasks=8, resources={"cpu": 2, "memory": 1}),)))],
     Cluster((NodeGroup(1, BIG), NodeGroup(2, SMALL))),
 )
-QUERIES = Workload("queries", [one_stage_job("q", tasks=8)], Cluster.of_slots(4))
+QUERIES = Workload("queries", [one_stage_job("q", tasks=8)] * 2, Cluster.of_slots(4))
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,8 @@ QUERIES = Workload("queries", [one_stage_job("q", tasks=8)], Cluster.of_slots(4)
         (pairs(), "easy", "srpt"),
         (QUERIES, "fair", "decima"),
         (replace(QUERIES, recorded_policy="fifo"), "fifo", "fair"),
-        (PODS, "oldest-task", "tetris"),
+        (PODS, "oldest-task", "critical-path"),
+        (replace(PODS, jobs=PODS.jobs * 2), "oldest-task", "tetris"),
     ],
 )
 def test_the_policies_and_the_baseline_fit_the_trace(workload, baseline, among):
