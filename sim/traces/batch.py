@@ -2,18 +2,23 @@
 
 import math
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from types import MappingProxyType
 from typing import NamedTuple
 
-from sim.cluster import DEFAULT_QUEUE, SLOTS, Queue, Resources
+from sim.cluster import DEFAULT_QUEUE, SLOTS, Cluster, NodeGroup, Queue, Resources
 from sim.errors import InputError
 from sim.traces.notation import EARLIEST_UNIX_TIME_S
 from sim.traces.sizing import Use, assumed_pool, largest_task, peak_use
 from sim.workload import Dag, Job, Stage, Workload
+
+PARTITION_SLOTS = f"{SLOTS} in "
+"""With a partition's name, a resource that its jobs need as much of as they do of slots."""
+MOST_PARTITIONS = 16
+"""Each is a resource, and so a column for every stage in the engine."""
 
 _SPREADSHEET_DAYS = (36_526, 54_789)
 """The years 2000 to 2050, as a spreadsheet numbers its days."""
@@ -37,14 +42,17 @@ class Run(NamedTuple):
     priority: int = 0
 
 
-def job_of(run: Run, epoch_s: float = 0.0, *, ends_at_request: bool = False) -> Job:
+def job_of(
+    run: Run, epoch_s: float = 0.0, *, ends_at_request: bool = False, partitioned: bool = False
+) -> Job:
     """A job that failed counts as any other: it held its slots, and nobody knew in advance."""
+    partition = run.queue if partitioned else ""
     requested_s = run.requested_s or None
     limit_s = requested_s if requested_s and ends_at_request else math.inf
     return Job(
         name=run.name,
         arrival_s=run.arrival_s - epoch_s,
-        dag=_dag(run.duration_s, run.tasks, run.slots, requested_s, limit_s),
+        dag=_dag(run.duration_s, run.tasks, run.slots, partition, requested_s, limit_s),
         queue=sys.intern(run.queue),
         priority=run.priority,
         fingerprint=sys.intern(f"{run.user}/{run.program}") if run.user or run.program else "",
@@ -60,14 +68,24 @@ def arrival_and_wait(submit_s: float | None, start_s: float | None) -> tuple[flo
     return min(submit_s, start_s), max(0.0, start_s - submit_s)
 
 
-def workload_of(name: str, runs: list[Run], skipped: Mapping[str, int]) -> Workload:
-    """Empties `runs`, so that the two forms of a long log are never both in memory."""
+def workload_of(
+    name: str, runs: list[Run], skipped: Mapping[str, int], *, partitioned: bool = False
+) -> Workload:
+    """Empties `runs`, so that the two forms of a long log are never both in memory.
+
+    If `partitioned`, each queue has machines of its own, and cannot use the others' idle ones.
+    """
     _check_not_days(runs)
     first_s = min((run.arrival_s for run in runs), default=0.0)
     epoch_s = first_s if first_s >= EARLIEST_UNIX_TIME_S else None
+    partitions = _busiest_queues(runs) if partitioned else set()
+    jobs = []
     runs.reverse()
-    jobs = [job_of(runs.pop(), epoch_s or 0.0) for _ in range(len(runs))]
-    return replace(sized_by_use(name, jobs), skipped=dict(skipped), epoch_s=epoch_s)
+    while runs:
+        run = runs.pop()
+        jobs.append(job_of(run, epoch_s or 0.0, partitioned=run.queue in partitions))
+    workload = replace(sized_by_use(name, jobs), skipped=dict(skipped), epoch_s=epoch_s)
+    return _with_partitions(workload, partitions) if partitions else workload
 
 
 def sized_by_use(name: str, jobs: Sequence[Job]) -> Workload:
@@ -85,6 +103,25 @@ def sized_by_use(name: str, jobs: Sequence[Job]) -> Workload:
     return Workload(name, jobs, cluster, queues, exact=False, assumptions=tuple(assumptions))
 
 
+def _busiest_queues(runs: Sequence[Run]) -> set[str]:
+    queues = Counter(run.queue for run in runs)
+    return {name for name, _ in queues.most_common(MOST_PARTITIONS)} if len(queues) > 1 else set()
+
+
+def _with_partitions(workload: Workload, partitions: set[str]) -> Workload:
+    """Partitions can overlap, so a job needs room both in its own and in the whole pool."""
+    assert workload.cluster
+    peaks = {PARTITION_SLOTS + name: workload.queues[name].weight for name in sorted(partitions)}
+    assumption = "No partition holds more slots than it ever did at once."
+    if len(partitions) < len(workload.queues):
+        assumption += f" That applies to the {len(partitions)} with the most jobs."
+    return replace(
+        workload,
+        cluster=Cluster((NodeGroup(1, workload.cluster.capacity | peaks),)),
+        assumptions=(*workload.assumptions, assumption),
+    )
+
+
 def _check_not_days(runs: Sequence[Run]) -> None:
     first, last = _SPREADSHEET_DAYS
     if all(first <= run.arrival_s < last for run in runs) and any(r.arrival_s % 1 for r in runs):
@@ -96,13 +133,18 @@ def _check_not_days(runs: Sequence[Run]) -> None:
 
 @lru_cache(maxsize=2**14)
 def _dag(
-    duration_s: float, tasks: int, slots: float, requested_s: float | None, limit_s: float
+    duration_s: float,
+    tasks: int,
+    slots: float,
+    partition: str,
+    requested_s: float | None,
+    limit_s: float,
 ) -> Dag:
     stage = Stage(
         id="0",
         duration_s=duration_s,
         tasks=tasks,
-        resources=in_slots(slots),
+        resources=in_slots(slots, partition),
         estimate_s=requested_s,
         limit_s=limit_s,
         signature=sys.intern(f"{slots:g}x{requested_s or 0:.0f}"),
@@ -111,9 +153,10 @@ def _dag(
 
 
 @lru_cache(maxsize=2**12)
-def in_slots(slots: float) -> Resources:
+def in_slots(slots: float, partition: str = "") -> Resources:
     """Shared, as a mapping of its own would double a job's memory."""
-    return MappingProxyType({SLOTS: float(slots)})
+    names = (SLOTS, PARTITION_SLOTS + partition) if partition else (SLOTS,)
+    return MappingProxyType(dict.fromkeys(names, float(slots)))
 
 
 def _uses(jobs: Sequence[Job]) -> Iterator[Use]:

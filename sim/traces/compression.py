@@ -57,7 +57,8 @@ def read_lines(path: Path, on_cut: Callable[[], object] = lambda: None) -> Itera
     """The lines of `read_chunks`. Each keeps its line feed, which only the last may lack."""
     partial = bytearray()
     for chunk in read_chunks(path, on_cut):
-        for piece in io.BytesIO(chunk):
+        # Where there is no line feed, carriage returns may be what ends the lines.
+        for piece in io.BytesIO(chunk if b"\n" in chunk else chunk.replace(b"\r", b"\n")):
             if not piece.endswith(b"\n"):
                 partial += piece
             elif partial:

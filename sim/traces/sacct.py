@@ -77,7 +77,8 @@ def lacks_header(opening: str) -> bool:
 def read(table: Table) -> Workload:
     rows = Rows(table, _COLUMNS, _FREE_TEXT)
     timed = rows.has("start", "end") or rows.has("elapsed")
-    workload = workload_of(table.path.name, _runs(rows, timed), rows.skipped)
+    runs = _runs(rows, timed)
+    workload = workload_of(table.path.name, runs, rows.skipped, partitioned=rows.has("start"))
     notes = []
     if rows.has("eligible"):
         notes.append(

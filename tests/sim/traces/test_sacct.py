@@ -1,6 +1,7 @@
 import pytest
 
 from sim.errors import InputError
+from sim.traces.batch import MOST_PARTITIONS
 from tests.sim.traces.samples import SACCT
 
 HEADER, ROWS = SACCT.split("\n", 1)
@@ -35,9 +36,18 @@ def test_jobs_keep_what_happened_and_what_was_asked_for(read):
 def test_the_cluster_and_its_queues_are_as_large_as_their_peak_use(read):
     workload = read(SACCT)
 
-    assert workload.cluster.capacity == {"slots": 10}
+    assert workload.cluster.capacity == {"slots": 10, "slots in cpu": 8, "slots in gpu": 2}
     assert {name: queue.weight for name, queue in workload.queues.items()} == {"cpu": 8, "gpu": 2}
     assert "one pool of 10 slots" in workload.assumptions[0]
+
+
+def test_a_job_needs_room_in_its_partition_if_that_is_one_of_the_busiest(read):
+    rows = [f"{n}|p{n // 2}|0|9|4" for n in range(2 * MOST_PARTITIONS)]
+    workload = read("\n".join(["JobID|Partition|Start|End|NCPUS", *rows, "99|rare|0|9|4"]))
+    first, *_, rare = (job.dag.stages[0].resources for job in workload.jobs)
+
+    assert (first, rare) == ({"slots": 4, "slots in p0": 4}, {"slots": 4})
+    assert f"the {MOST_PARTITIONS} with the most jobs" in workload.assumptions[2]
 
 
 def test_with_no_header_the_flag_names_the_first_columns(read):

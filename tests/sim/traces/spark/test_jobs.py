@@ -1,5 +1,6 @@
 import pytest
 
+from sim.traces import spark
 from tests.sim.traces.spark.logs import EPOCH_S, SQL, LogWriter, in_query, stage_info, totals
 
 
@@ -224,3 +225,21 @@ def test_with_no_executor_events_the_master_or_the_tasks_give_the_slots(tmp_path
     log.run_job(0, 1, stage_info(0, tasks=3))
     log.run_job(1, 2, stage_info(1, tasks=2))
     assert log.read().cluster.capacity == {"slots": slots}
+
+
+@pytest.mark.parametrize(
+    ("mode", "pools", "policy"),
+    [("FAIR", "ab", "fair"), ("FAIR", "aa", "fifo"), ("", "ab", "fifo")],
+)
+def test_the_log_was_recorded_under_fair_only_with_several_pools(tmp_path, mode, pools, policy):
+    log = LogWriter(tmp_path / "log", conf={"spark.scheduler.mode": mode})
+    for index, pool in enumerate(pools):
+        log.run_job(0, 1, stage_info(index), properties={"spark.scheduler.pool": pool})
+    assert log.read().recorded_policy == policy
+
+
+@pytest.mark.parametrize("line_end", [b"\r\n", b"\r"])
+def test_other_line_ends_change_nothing(log, line_end):
+    log.run_job(0, 1, stage_info(0))
+    log.path.write_bytes(log.write().read_bytes().replace(b"\n", line_end))
+    assert totals(spark.read(log.path)) == (1, 1, 1)
