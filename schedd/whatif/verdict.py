@@ -108,10 +108,11 @@ def _change(baseline: Run, best: Run, gain: float) -> str:
 def _trust(setup: Setup, today: str, check: SimulatorError | None) -> str:
     if check is None:
         return "The trace records no completion times, so the simulator could not be checked."
-    off = f"{percent(abs(check.error))} {'below' if check.error < 0 else 'above'}"
+    side = "below" if check.error < 0 else "above"
+    compared = f"{percent(abs(check.error))} {side}" if round(check.error, 3) else "level with"
     where = "On the trace's own cluster and load, a" if setup.is_changed else "A"
     text = (
-        f"{where} replay of {today} gives a mean {off if abs(check.error) >= 0.001 else 'level with'} "
+        f"{where} replay of {today} gives a mean {compared} "
         f"the recorded {duration(check.recorded_mean_jct_s)}."
     )
     if setup.is_changed:
