@@ -1,6 +1,7 @@
 """CPU time, peak memory and page size of `schedd simulate LOG --report`, as the log grows.
 
 The logs are generated in Standard Workload Format: 128 processors, 70% busy, with 200 users.
+Every job has a recorded wait, of zero, so that the check against the record is timed too.
 """
 
 import os

@@ -27,7 +27,7 @@ def by_group(study: Study) -> Html:
     if not (study.best and study.baseline):
         return Html()
     before_s, after_s = study.baseline.jct_s, study.best.jct_s
-    names = [run.contender.policy for run in (study.baseline, study.best)]
+    names = study.setup.baseline_name, study.best.contender.policy
 
     def row(name: str, members: Indices) -> list[str]:
         before, after = before_s[members], after_s[members]
@@ -103,7 +103,7 @@ def worst_waits(study: Study) -> Html:
     def worst_under(run: Run) -> Html:
         worst = np.argsort(-waits_s[run], kind="stable")[:WORST_WAITS].tolist()
         headings = [f"Worst under {study.name_of(run)}", "Queue", "Alone"]
-        headings += [f"Wait, {each.contender.policy}" for each in runs]
+        headings += [f"Wait, {study.name_of(each)}" for each in runs]
         headings += ["Wait, recorded"] if recorded else []
         return table(headings, (row(i) for i in worst if waits_s[run][i] >= 0), text_columns=2)
 

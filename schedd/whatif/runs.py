@@ -7,7 +7,8 @@ from policies import simulation
 from policies.catalog import load_policy
 from policies.memory import new_memory
 from policies.placement.placers import load_placer
-from schedd.whatif.scenario import Scenario, largest
+from schedd.whatif.clusters import largest
+from schedd.whatif.scenario import Scenario
 from schedd.whatif.setup import Contender, Question
 from schedd.whatif.usage import Usage, can_log_launches, usage_of
 from sim.compiled import Floats

@@ -9,6 +9,7 @@ import numpy as np
 from policies.catalog import load_policy
 from policies.guard import Guard
 from policies.placement.placers import DEFAULT_PLACEMENT, load_placer
+from schedd import history
 from schedd.whatif.scenario import Changes, Scenario
 from schedd.whatif.wording import counted, describe_cluster
 from sim.engine import Knowledge, Script
@@ -20,9 +21,6 @@ FOR_ONE_WORKFLOW = ("oldest-task", "critical-path", "srpt")
 FOR_RIGID_JOBS = ("easy", "srpt")
 FOR_SLOTS = ("fair", "fifo", "weighted-fair", "sjf-cp", "srpt", "decima")
 FOR_NODES = ("oldest-task", "fifo", "fair", "critical-path", "tetris", "srpt")
-
-HISTORY_FORMAT = "schedd-history"
-"""The daemon takes estimates as hints, so its history is replayed in the same way."""
 
 _TOLD = {
     Knowledge.EXACT: "Policies are told each stage's mean duration.",
@@ -94,6 +92,14 @@ class Setup:
         return not self.asked.workload.exact and self.contenders[0].knowledge <= Knowledge.NOISY
 
     @property
+    def baseline_name(self) -> str:
+        """Its policy, marked if that also runs with other knowledge or another guard."""
+        assert self.baseline
+        policy = self.baseline.policy
+        recurs = any(each.policy == policy and each != self.baseline for each in self.contenders)
+        return f"today's {policy}" if recurs else policy
+
+    @property
     def assumptions(self) -> list[str]:
         return [*self.asked.workload.assumptions, *self._of_cluster(), *self._of_scheduling()]
 
@@ -157,7 +163,8 @@ def knowledge_for(scenario: Scenario, chosen: Knowledge | None) -> Knowledge:
         raise InputError("it declares no estimates, so --knowledge cannot be declared")
     if chosen is not None:
         return chosen
-    if declares and scenario.workload.format != HISTORY_FORMAT:
+    # The daemon takes estimates as hints, so its history is replayed in the same way.
+    if declares and scenario.workload.format != history.FORMAT:
         return Knowledge.DECLARED
     return Knowledge.EXACT if scenario.workload.exact else Knowledge.HISTORY
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from schedd.whatif.accuracy import SimulatorError
+from schedd.whatif.clusters import largest, resized, size_of
 from schedd.whatif.runs import Run, run
-from schedd.whatif.scenario import largest, resized, size_of
 from schedd.whatif.setup import Contender, Setup
 from schedd.whatif.verdict import NEGLIGIBLE
 from schedd.whatif.wording import duration, percent

@@ -34,8 +34,10 @@ def task_seconds(script: Script, weights: Floats | float = 1.0) -> Floats:
 
 
 def scarcest_resource(script: Script) -> int:
-    needed = [task_seconds(script, demands).sum() for demands in script.demands.T]
-    return int(np.argmax(np.divide(needed, script.capacity.clip(min=TINY))))
+    """Of those that every task needs, if there are any, so that every job has a size in it."""
+    needed = np.array([task_seconds(script, demands).sum() for demands in script.demands.T])
+    shares = needed / script.capacity.clip(min=TINY)
+    return int(np.lexsort([shares, script.demands.all(axis=0)])[-1])
 
 
 def work_of_jobs(script: Script) -> Floats:

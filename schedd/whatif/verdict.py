@@ -54,7 +54,7 @@ def judge(setup: Setup, baseline: Run, best: Run, check: SimulatorError | None) 
     else:
         outcome = Outcome.GAIN if interval[0] > 0 else Outcome.WITHIN_CHANCE
 
-    policy, today = best.contender.policy, baseline.contender.policy
+    policy, today = best.contender.policy, setup.baseline_name
     headline = _headline(outcome, policy, today, gain)
     sentences = [
         _grounds(outcome, len(arrival_s), interval),

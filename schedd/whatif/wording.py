@@ -1,7 +1,7 @@
 """Figures as people say them."""
 
-from schedd.whatif.scenario import largest
-from sim.cluster import Cluster, NodeGroup
+from schedd.whatif.clusters import largest
+from sim.cluster import SLOTS, Cluster, NodeGroup
 
 _UNITS = (("d", 86400.0, 2), ("h", 3600.0, 1), ("min", 60.0, 2))
 """Each with its seconds, and how many of it there must be before it is used."""
@@ -43,7 +43,7 @@ def describe_cluster(cluster: Cluster) -> str:
 
 def _group(group: NodeGroup) -> str:
     amounts = ", ".join(f"{_amount(amount)} {name}" for name, amount in group.resources.items())
-    if group.count == len(group.resources) == 1:
+    if group.count == 1 and (len(group.resources) == 1 or SLOTS in group.resources):
         return f"a pool of {amounts}"
     return f"{counted(group.count, 'node')} of {amounts}"
 

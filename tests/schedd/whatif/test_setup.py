@@ -74,6 +74,15 @@ def test_a_placement_that_spreads_small_tasks_makes_a_large_one_wait(placement, 
     assert row["max_wait_s"] == wait_s
 
 
+@pytest.mark.parametrize(("slots", "gpu", "main"), [(5, 4, 5), (20, 8, 12)])
+def test_partitions_grow_with_the_pool_and_shrink_only_to_fit_it(slots, gpu, main):
+    pool = NodeGroup(1, {"slots": 10, "slots in gpu": 4, "slots in main": 6})
+
+    scenario = Changes(slots=slots).of_cluster(replace(QUERIES, cluster=Cluster((pool,))))
+
+    assert list(scenario.cluster.capacity.values()) == [slots, gpu, main]
+
+
 def test_load_speeds_up_arrivals_and_resizes_alike():
     cluster = replace(Cluster.of_slots(1), resizes=(Resize(100, (NodeGroup(1, {"slots": 2}),)),))
     changes = Changes(load=4)

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from schedd.whatif import usage
 from sim.cluster import Cluster, NodeGroup
+from sim.engine import pack
 from sim.workload import Dag, Job, Stage, Workload
 from tests.schedd.whatif.traces import study_of
 
@@ -31,3 +32,11 @@ def test_use_is_of_the_scarcest_resource_and_exact_if_launches_fit(
 
     means = study.baseline.usage.mean_between(np.array([5.0, 15.0, 25.0]))
     assert means == pytest.approx(in_use, abs=0.01)
+
+
+def test_a_resource_that_only_some_jobs_need_does_not_measure_their_size():
+    needs = {"slots": 1}, {"slots": 2, "slots in gpu": 2}
+    jobs = [Job("job", 0, Dag((Stage("a", 10, resources=each),))) for each in needs]
+    cluster = Cluster((NodeGroup(1, {"slots": 100, "slots in gpu": 2}),))
+
+    assert usage.work_of_jobs(pack(Workload("log", jobs), cluster)).tolist() == [10, 20]

@@ -93,6 +93,7 @@ def test_the_baseline_does_not_get_what_schedd_would_know():
 
     assert {(row["knowledge"], row["guard"]) for row in study.rows()} == {("history", "on")}
     assert study.baseline.contender == ("easy", Knowledge.DECLARED, False)
+    assert "against today's easy" in study.verdict.headline
 
 
 def test_the_interval_holds_when_neighbouring_jobs_share_their_luck():
