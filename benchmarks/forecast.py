@@ -83,8 +83,8 @@ def main() -> None:
     tpch = Tpch.from_command_line(__doc__)
     cases = [(scenario, False, scenario) for scenario in SCENARIOS]
     cases += [("stream", True, "stream"), ("batch", False, "stream"), ("batch", False, "")]
-    headings = ["Cluster", "DAGs", "History", "Median error", "Its size, median / p90"]
-    headings += ["The same, guessing the time alone", "CPU, ms"]
+    headings = ["Cluster", "DAGs", "History", "Median error", "Absolute error, median / p90"]
+    headings += ["Median absolute error of guessing its time alone", "CPU, ms"]
     print_markdown(headings, [row(tpch, *case) for case in cases])
 
 

@@ -26,6 +26,7 @@ PATIENCE_S = 2.0
 """How long a question waits for a fresh forecast."""
 KEPT_FOR_S = 60.0
 """How long a forecast is shown once its cluster has moved on."""
+LOWEST_PRIORITY = 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +67,12 @@ class Forecaster:
         self._compiler: subprocess.Popen[bytes] | None = None
         self._paid_off_at_s = 0.0
 
-    def prepare(self) -> None:
-        """If the engine must be compiled, have it done at low priority and outside this GIL."""
+    def compile_elsewhere(self, *, on_idle_cpu: bool) -> None:
+        """If the cache lacks the engine, have another process compile it, outside this GIL.
+
+        A priority cannot be raised again, so a second call starts anew from what is cached.
+        """
+        self._stop_compiling()
         if not kernels.is_cached():
             self._compiler = subprocess.Popen(
                 [sys.executable, "-P", "-m", "policies.forecast"],
@@ -76,13 +81,13 @@ class Forecaster:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
             )
+            if on_idle_cpu:
+                os.setpriority(os.PRIO_PROCESS, self._compiler.pid, LOWEST_PRIORITY)
 
     def close(self) -> None:
         if self._worker:
             self._worker.cancel()
-        if self._compiler:
-            self._compiler.kill()
-            self._compiler.wait()
+        self._stop_compiling()
 
     async def refresh(self, boards: Iterable[Board]) -> None:
         """Waits a little. What is not done by then is finished in the background."""
@@ -110,6 +115,11 @@ class Forecaster:
         outlook, cpu_s = await off_the_loop(lambda: _make(premises))
         board.post(premises, outlook)
         self._paid_off_at_s = max(self._paid_off_at_s, time.monotonic()) + cpu_s / CPU_SHARE
+
+    def _stop_compiling(self) -> None:
+        if self._compiler:
+            self._compiler.kill()
+            self._compiler.wait()
 
     def _rest_s(self) -> float:
         if self._compiler and self._compiler.poll() is None:

@@ -123,7 +123,7 @@ def _forecast_sentence(job: pb.JobStatus) -> str:
     if job.HasField("predicted_finish_s"):
         steps.append(f"finish {_when(job.predicted_finish_s - job.now_s)}")
     if not steps:
-        return "There is no forecast for it yet."
+        return "There is no forecast for it."
     return (
         f"If no other job arrives, it should {' and '.join(steps)} "
         f"(simulated under {cell(job.forecast_policy)})."

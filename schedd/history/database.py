@@ -155,7 +155,7 @@ def opened(path: Path, *, read_only: bool) -> Iterator[Database]:
         try:
             with closing(Database(path, read_only=read_only)) as database:
                 yield database
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:
             raise InputError(str(error)) from None
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from schedd.core.job import check_time
 from sim.cluster import Cluster, NodeGroup, Queue
 from sim.errors import InputError
 from sim.traces.native import job_document, read_job
@@ -62,8 +63,9 @@ def read_record(row: Sequence[Any]) -> Record:
     with _decoding(f"job {row[0]}"):
         _, group, cluster, source, scope, job_id, arrival_s, policy, _, _, document, times = row
         job = read_job(json.loads(document), {}) if document else None
-        stages = [StageTimes(*each) for each in json.loads(times)]
-        return Record(Origin(group, cluster, source), scope, job_id, arrival_s, policy, job, stages)
+        stages = [StageTimes(*map(_time_or_none, each)) for each in json.loads(times)]
+        origin, labels = Origin(str(group), str(cluster), str(source)), (str(scope), str(job_id))
+        return Record(origin, *labels, _time(arrival_s), str(policy), job, stages)
 
 
 def setup_text(setup: Setup) -> str:
@@ -80,7 +82,16 @@ def read_setup(at_s: float, text: str) -> Setup:
         document = json.loads(text)
         groups = tuple(NodeGroup(*group) for group in document["nodes"])
         queues = {name: Queue(*terms) for name, terms in document["queues"].items()}
-        return Setup(float(at_s), Cluster(groups, document["move_delay"]), queues)
+        return Setup(_time(at_s), Cluster(groups, document["move_delay"]), queues)
+
+
+def _time(value: Any) -> float:
+    check_time("a time", value)
+    return float(value)
+
+
+def _time_or_none(value: Any) -> float | None:
+    return None if value is None else _time(value)
 
 
 @contextmanager

@@ -111,6 +111,7 @@ def test_jobs_and_explain_show_names_as_plain_text(daemon):
     with Client(daemon.target, timeout_s=30) as client:
         jobs = submitted("1", stage(tasks=900), name=name), submitted("2", stage(tasks=2))
         client.sync(whole_state(*jobs, cluster="shown"))
+        wait_until(lambda: client.jobs("shown")[0].forecast_policy, "the engine to compile", 200)
     where = ("--cluster", "shown", "--target", daemon.target)
 
     assert [job["job"] for job in output_of("jobs", *where)["jobs"]] == ["2", "1"]

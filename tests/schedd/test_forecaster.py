@@ -112,3 +112,17 @@ def test_a_forecast_reuses_the_daemons_kernels_and_finds_its_own_in_the_cache():
 
     asyncio.run(scenario())
     assert kernels.is_cached()
+
+
+def test_questions_do_not_wait_while_another_process_compiles(monkeypatch):
+    monkeypatch.setattr(kernels, "is_cached", lambda: False)
+    scheduler = Scheduler(Options("fifo", policy_budget_s=600))
+
+    async def scenario():
+        scheduler.forecaster.compile_elsewhere(on_idle_cpu=False)
+        assert (await asked(scheduler, whole_state(*JOBS)))["small"] == (None, None)
+        while times(scheduler)["small"] != (20, 21):
+            await asyncio.sleep(0.05)
+
+    asyncio.run(scenario())
+    assert scheduler.forecaster._compiler.returncode == 0

@@ -1,8 +1,9 @@
 """The history, read back as a workload."""
 
 import asyncio
+import random
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -222,3 +223,20 @@ def test_a_history_that_cannot_be_replayed_is_refused(record, tmp_path, statemen
 
     with pytest.raises(InputError, match=rf"history\.sqlite: .*{cause}"):
         read_trace(tmp_path)
+
+
+def test_a_mangled_file_is_read_or_refused(record, tmp_path):
+    runs = [event for n in range(20) for event in whole_run(f"{n}", n, n + 1, n + 2)]
+    record(whole_state(*runs, elastic=True), changes(2, capacity(2), submitted("last"), now_s=9))
+    record.scheduler.close()
+    path, draws = tmp_path / FILE_NAME, random.Random(0)
+    whole = path.read_bytes()
+    used = [place for place, byte in enumerate(whole) if byte]
+
+    for _ in range(150):
+        mangled = bytearray(whole[: draws.randrange(len(whole))] if draws.random() < 0.1 else whole)
+        for place in draws.sample(used, 2):
+            mangled[place : place + 1] = draws.randbytes(1)
+        path.write_bytes(mangled)
+        with suppress(InputError):
+            read_trace(tmp_path)
