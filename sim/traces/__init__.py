@@ -69,8 +69,10 @@ def _read_documents(path: Path) -> Workload:
     return native.from_document(path.name, document)
 
 
-def _is_header(keys: set[str]) -> bool:
-    return any(reader.is_header(keys) for reader in (alibaba, sacct, job_table))
+def _known_keys(keys: set[str]) -> int:
+    """Zero unless they are enough for some reader."""
+    readers = (alibaba, sacct, job_table)
+    return max(len(keys & reader.KEYS) if reader.is_header(keys) else 0 for reader in readers)
 
 
 def _named_table(path: Path, columns: str) -> Table:
@@ -78,13 +80,13 @@ def _named_table(path: Path, columns: str) -> Table:
     table = headless_table(path, titles)
     if table is None:
         raise InputError(f"--columns names {len(titles)} columns, but its rows have fewer fields")
-    if not _is_header(set(table.keys)):
+    if not _known_keys(set(table.keys)):
         raise InputError("--columns needs names such as JobID,Submit,Start,End or arrival,duration")
     return table
 
 
 def _find_table(path: Path, opening: str) -> Table | None:
-    if table := find_table(path, _is_header):
+    if table := find_table(path, _known_keys):
         return table
     if alibaba.lacks_header(opening) and (table := headless_table(path, alibaba.TITLES)):
         return table

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from sim.cluster import Cluster, NodeGroup, Resources
 from sim.errors import InputError
-from sim.traces.columns import COUNT, NUMBER, TEXT, Column, Row, Rows
+from sim.traces.columns import COUNT, NUMBER, TEXT, Column, Row, Rows, keys_of
 from sim.traces.sizing import peak_use
 from sim.traces.table import Table
 from sim.workload import MAX_TASKS, Dag, Job, Stage, Workload
@@ -46,6 +46,7 @@ _COLUMNS = {
     "cpu": Column(NUMBER, ("plancpu",)),
     "memory": Column(NUMBER, ("planmem",)),
 }
+KEYS = keys_of(_COLUMNS.values())
 
 
 class _Task(NamedTuple):

@@ -64,8 +64,8 @@ def job_of(
 
 def arrival_and_wait(submit_s: float | None, start_s: float | None) -> tuple[float, float | None]:
     if submit_s is None or start_s is None:
-        return submit_s or start_s or 0.0, None
-    return min(submit_s, start_s), max(0.0, start_s - submit_s)
+        return max(0.0, submit_s or start_s or 0.0), None
+    return max(0.0, min(submit_s, start_s)), max(0.0, start_s - submit_s)
 
 
 def workload_of(

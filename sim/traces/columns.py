@@ -1,7 +1,7 @@
 """Takes typed values from a table's rows, and counts the rows that do not give them."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sim.errors import InputError
@@ -33,6 +33,10 @@ class Column(NamedTuple):
     """What a header may call it, the best first."""
     required: bool = False
     """If the table has this column, every row must fill it."""
+
+
+def keys_of(columns: Iterable[Column]) -> frozenset[str]:
+    return frozenset(key for column in columns for key in column.keys)
 
 
 class _Found(NamedTuple):

@@ -5,7 +5,18 @@ from dataclasses import replace
 
 from sim.cluster import DEFAULT_QUEUE
 from sim.traces.batch import Run, arrival_and_wait, workload_of
-from sim.traces.columns import COUNT, DURATION, MOMENT, NUMBER, TEXT, Column, Kind, Row, Rows
+from sim.traces.columns import (
+    COUNT,
+    DURATION,
+    MOMENT,
+    NUMBER,
+    TEXT,
+    Column,
+    Kind,
+    Row,
+    Rows,
+    keys_of,
+)
 from sim.traces.notation import Notation
 from sim.traces.table import Table
 from sim.workload import MAX_TASKS, Workload
@@ -39,7 +50,8 @@ _COLUMNS = {
     "priority": Column(Kind(_read_priority, "a whole number"), ("priority",)),
 }
 _TIMES = ("arrival", "start", "end", "duration")
-SIZE_AND_TIME_KEYS = frozenset(key for name in ("slots", *_TIMES) for key in _COLUMNS[name].keys)
+KEYS = keys_of(_COLUMNS.values())
+SIZE_AND_TIME_KEYS = keys_of(_COLUMNS[name] for name in ("slots", *_TIMES))
 
 
 def is_header(keys: set[str]) -> bool:
@@ -77,7 +89,8 @@ def _runs(rows: Rows, timed: bool) -> Iterator[Run]:
         if reason := _why_unusable(row, duration_s if timed else 1.0):
             rows.skipped[reason] += 1
             continue
-        arrival_s, wait_s = arrival_and_wait(row.get("arrival"), row.get("start"))
+        start_s = row.get("start", row["end"] - duration_s if duration_s and "end" in row else None)
+        arrival_s, wait_s = arrival_and_wait(row.get("arrival"), start_s)
         yield Run(
             name=row.get("id") or row.get("name") or f"job-{number}",
             arrival_s=arrival_s,

@@ -87,6 +87,7 @@ def from_document(name: str, document: Any) -> Workload:
     _check_version(document)
     sections: dict[str, Parser] = {
         "version": text,
+        "exact": flag,
         "recorded_policy": text,
         "cluster": _read_cluster,
         "queues": mapping_of(_read_queue),
@@ -101,6 +102,7 @@ def from_document(name: str, document: Any) -> Workload:
         jobs=jobs,
         cluster=found.get("cluster"),
         queues=found.get("queues", {}),
+        exact=found.get("exact", True),
         recorded_policy=found.get("recorded_policy", ""),
     )
 
@@ -169,6 +171,8 @@ def _node_groups(found: Mapping[str, Any]) -> tuple[NodeGroup, ...]:
 def write(workload: Workload, out: TextIO) -> None:
     """Write JSON, a line for each job. Measured stages are written as their means."""
     head: dict[str, Any] = {"version": VERSION}
+    if not workload.exact:
+        head["exact"] = False
     if workload.recorded_policy:
         head["recorded_policy"] = workload.recorded_policy
     if workload.cluster:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sim.cluster import DEFAULT_QUEUE
 from sim.errors import InputError
 from sim.traces.batch import Run, arrival_and_wait, workload_of
-from sim.traces.columns import COUNT, MOMENT, TEXT, Column, Kind, Row, Rows
+from sim.traces.columns import COUNT, MOMENT, TEXT, Column, Kind, Row, Rows, keys_of
 from sim.traces.notation import Notation, clock_s
 from sim.traces.table import Table
 from sim.workload import Workload
@@ -18,6 +18,7 @@ COMMAND = (
 )
 
 _UNFINISHED_STATES = ("RUNNING", "PENDING", "SUSPENDED", "REQUEUED", "RESIZING")
+_NO_LIMIT = ("UNLIMITED", "INFINITE", "INVALID", "PARTITION_")
 _STATE = re.compile(r"\b(COMPLETED|FAILED|CANCELLED|TIMEOUT|RUNNING|PENDING)\b", re.IGNORECASE)
 _JOB_WITH_A_TIME = re.compile(r"""["\s]*\d[\w.+\[\]-]*\W.*\d:\d\d""")
 _CPUS_IN_TRES = re.compile(r"\bcpu=(\d+)", re.IGNORECASE)
@@ -30,8 +31,8 @@ def _read_clock(notation: Notation, text: str) -> float:
 
 
 def _read_limit(notation: Notation, text: str) -> float:
-    """Zero for `UNLIMITED` and `Partition_Limit`. A bare number is minutes."""
-    if text[0].isalpha():
+    """Zero if there is none. A bare number is minutes."""
+    if text.upper().startswith(_NO_LIMIT):
         return 0.0
     return _read_clock(notation, text) * (1 if ":" in text else 60)
 
@@ -59,7 +60,7 @@ _COLUMNS = {
     "limit": Column(Kind(_read_limit, _CLOCK), ("timelimit", "timelimitraw")),
     "slots": Column(Kind(_read_cpus, COUNT.expected), (*_CPU_KEYS, "nnodes", "allocnodes")),
 }
-KEYS = frozenset(key for column in _COLUMNS.values() for key in column.keys)
+KEYS = keys_of(_COLUMNS.values())
 
 
 def is_header(keys: set[str]) -> bool:

@@ -71,20 +71,21 @@ class Table:
             raise InputError(f"line {number}: a quote is not closed, or {error}") from None
 
 
-def find_table(path: Path, is_header: Callable[[set[str]], bool]) -> Table | None:
-    """The table under the first line whose keys satisfy `is_header`."""
+def find_table(path: Path, known_keys: Callable[[set[str]], int]) -> Table | None:
+    """The table whose header has the most known keys, since a title can hold a few by chance."""
+    best = max(_candidates(path), key=lambda table: known_keys(set(table.keys)), default=None)
+    return best if best and known_keys(set(best.keys)) else None
+
+
+def _candidates(path: Path) -> Iterator[Table]:
     lines = read_opening(path).split("\n")
     for index, line in enumerate(lines[:MOST_TITLE_LINES]):
         if index + 1 < len(lines) and _RULE.fullmatch(rule := lines[index + 1]):
             spans = [slice(*dashes.span()) for dashes in re.finditer(r"-+", rule)]
-            titles = [line[span].strip() for span in spans]
-            if is_header(set(map(key_of, titles))):
-                return Table(path, titles, " ", index + 2, spans=spans)
+            yield Table(path, [line[span].strip() for span in spans], " ", index + 2, spans=spans)
         for separator in _separators([line]):
-            titles = _cells(line, separator)
-            if is_header(set(map(key_of, titles))):
-                return Table(path, titles, separator, index + 1, _is_quoted(line, separator))
-    return None
+            quoted = _is_quoted(line, separator)
+            yield Table(path, _cells(line, separator), separator, index + 1, quoted)
 
 
 def headless_table(path: Path, titles: Sequence[str]) -> Table | None:

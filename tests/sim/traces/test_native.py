@@ -110,7 +110,7 @@ def test_what_is_written_reads_back_the_same(tmp_path_factory, workload):
 
 def test_what_a_trace_recorded_survives_being_written(read, tmp_path):
     workload = read(
-        "version: 1\nrecorded_policy: easy\n"
+        "version: 1\nrecorded_policy: easy\nexact: false\n"
         "cluster: {slots: 4, resizes: [{at: 1m, nodes: []}, {at: 2m, slots: 8}]}\n"
         "jobs: [{user: ana, recorded_wait: 5, succeeded: no,"
         " stages: [{id: a, duration: 9, limit: 8}]}]"
@@ -120,7 +120,7 @@ def test_what_a_trace_recorded_survives_being_written(read, tmp_path):
     again = read_workload(tmp_path / "out.json")
     (job,) = again.jobs
 
-    assert (again.recorded_policy, again.cluster) == ("easy", workload.cluster)
+    assert (again.recorded_policy, again.exact, again.cluster) == ("easy", False, workload.cluster)
     assert [resize.at_s for resize in again.cluster.resizes] == [60, 120]
     assert (job.user, job.recorded_wait_s, job.succeeded) == ("ana", 5, False)
     assert job.dag.stages[0].limit_s == 8

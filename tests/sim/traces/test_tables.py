@@ -165,6 +165,16 @@ def test_a_csv_says_what_it_lacked_and_what_was_not_used(read):
     )
 
 
+def test_a_title_with_words_that_name_columns_is_not_the_header(read):
+    assert written(read(f"Job runtime report\nStart,1 March,End,31 March\n{CSV}")) == written(
+        read(CSV)
+    )
+
+
+def test_an_end_and_a_duration_give_the_wait(read):
+    assert read("arrival,duration,end\n5,10,45\n").jobs[0].recorded_wait_s == 30
+
+
 def test_columns_can_be_named_over_a_header_that_is_not_known(read):
     workload = read("what,when,how long\na,0,10\nb,1,5\n", columns="name,arrival,duration")
 
