@@ -1,29 +1,12 @@
-"""The DAG of an Argo Workflow, flattened to the templates that run pods.
+"""The stages that an Argo Workflow declares, with their duration hints and requests."""
 
-A stage's id is its pods' Argo node name, less the workflow's name and any loop item or retry
-number: `build.test` in nested DAGs, `[1].upload` in steps.
-"""
-
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-
-from schedd.kube import names
 from schedd.kube.annotations import read_duration
-from schedd.kube.outline import MAIN_STAGE, MAX_STAGES, DeclaredStage, TooLargeError
+from schedd.kube.outline import MAX_STAGES, DeclaredStage, TooLargeError
 from schedd.kube.shapes import Amounts, Json, read_requests
+from sim import argo
 from sim.errors import InputError
-from sim.graph import parents_first
 
-_TASK_IN_DEPENDS = re.compile(r"([a-zA-Z0-9][-a-zA-Z0-9]*)(?:\.[A-Za-z]+)?")
-_ITEM_OR_RETRY = re.compile(r"\([^()]*\)")
-_MAX_DEPTH = 50
-
-Ids = tuple[str, ...]
-
-
-def stage_of_node(node_name: str, workflow: str) -> str:
-    return _stage_id(_ITEM_OR_RETRY.sub("", node_name.removeprefix(workflow)))
+stage_of_node = argo.stage_of_node
 
 
 def read_stages(workflow: Json) -> list[DeclaredStage]:
@@ -32,124 +15,30 @@ def read_stages(workflow: Json) -> list[DeclaredStage]:
     spec = status.get("storedWorkflowTemplateSpec") or workflow["spec"]
     if not (spec.get("entrypoint") and spec.get("templates")):
         return []
-    templates = {template["name"]: template for template in spec["templates"]}
-    flattener = _Flattener({**status.get("storedTemplates", {}), **templates})
-    flattener.expand({"template": spec["entrypoint"]}, _Place("", "", 1, ()), after=())
-    return flattener.stages
-
-
-@dataclass(frozen=True, slots=True)
-class _Place:
-    """Where in the workflow a template is called."""
-
-    path: str
-    scope: str
-    """The prefix under which the calling template's siblings are stored."""
-    copies: int
-    callers: Ids
-
-
-@dataclass(frozen=True, slots=True)
-class _DagTask:
-    id: str
-    parents: Sequence[str]
-    call: Json
-
-
-class _Flattener:
-    def __init__(self, templates: Json) -> None:
-        self.stages: list[DeclaredStage] = []
-        self._templates = templates
-        self._calls = 0
-
-    def expand(self, call: Json, place: _Place, after: Ids) -> Ids:
-        """Add the stages of a task or step, and return those that its successors wait for."""
-        self._calls += 1
-        if self._calls > 2 * MAX_STAGES or len(place.callers) > _MAX_DEPTH:
-            raise TooLargeError(f"it has over {MAX_STAGES:,} stages or {_MAX_DEPTH} levels")
-        scope, key = _template_key(call, place)
-        template = call.get("inline") or self._templates.get(key, {})
-        inside = _Place(place.path, scope, place.copies * _iterations(call), (*place.callers, key))
-        if key in place.callers or not inside.copies:
-            return after  # The stages of a recursion are learnt from its pods.
-        if "dag" in template:
-            return self._expand_dag(template["dag"]["tasks"], inside, after)
-        if "steps" in template:
-            return self._expand_steps(template["steps"], inside, after)
-        if template.keys() & {"suspend", "http", "plugin"}:
-            return after
-        stage = DeclaredStage(
-            _stage_id(place.path), after, inside.copies, _hint_s(template), _requests(template)
+    own = {template["name"]: template for template in spec["templates"]}
+    try:
+        stages = argo.flatten(
+            spec["entrypoint"], status.get("storedTemplates", {}) | own, MAX_STAGES
         )
-        self.stages.append(stage)
-        return (stage.id,)
-
-    def _expand_dag(self, calls: list[Json], place: _Place, after: Ids) -> Ids:
-        tasks = [_DagTask(call["name"], _dependencies(call), call) for call in calls]
-        ends: dict[str, Ids] = {}
-        for task in parents_first(tasks):
-            before = _union([ends[parent] for parent in task.parents]) or after
-            ends[task.id] = self.expand(task.call, _within(place, f".{task.id}"), before)
-        awaited = {parent for task in tasks for parent in task.parents}
-        return _union([ids for name, ids in ends.items() if name not in awaited]) or after
-
-    def _expand_steps(self, groups: list[list[Json]], place: _Place, after: Ids) -> Ids:
-        for index, group in enumerate(groups):
-            ends = [
-                self.expand(step, _within(place, f"[{index}].{step['name']}"), after)
-                for step in group
-            ]
-            after = _union(ends) or after
-        return after
+    except OverflowError as error:
+        raise TooLargeError(str(error)) from None
+    return [
+        DeclaredStage(
+            stage.id, stage.parents, stage.pods, _hint_s(stage.template), _requests(stage.template)
+        )
+        for stage in stages
+    ]
 
 
-def _within(place: _Place, suffix: str) -> _Place:
-    return _Place(place.path + suffix, place.scope, place.copies, place.callers)
-
-
-def _template_key(call: Json, place: _Place) -> tuple[str, str]:
-    if reference := call.get("templateRef"):
-        kind = "cluster" if reference.get("clusterScope") else "namespaced"
-        scope = f"{kind}/{reference['name']}/"
-        return scope, scope + reference["template"]
-    return place.scope, place.scope + call.get("template", place.path)
-
-
-def _dependencies(call: Json) -> list[str]:
-    return [*call.get("dependencies", ()), *_TASK_IN_DEPENDS.findall(call.get("depends", ""))]
-
-
-def _iterations(call: Json) -> int:
-    """One, where only the run will tell: the stage then grows as its pods appear."""
-    if "withItems" in call:
-        return len(call["withItems"])
-    sequence = call.get("withSequence", {})
+def _hint_s(template: argo.Json) -> float:
     try:
-        if "end" in sequence:
-            return abs(int(sequence["end"]) - int(sequence.get("start", 0))) + 1
-        return abs(int(sequence.get("count", 1)))
-    except ValueError:
-        return 1
-
-
-def _hint_s(template: Json) -> float:
-    try:
-        return read_duration(template["metadata"]["annotations"][names.DURATION])
+        return read_duration(template["metadata"]["annotations"][argo.DURATION_ANNOTATION])
     except (KeyError, InputError):  # Its pods carry the annotation too, and get the warning.
         return 0.0
 
 
-def _requests(template: Json) -> Amounts | None:
-    container = template.get("container") or template.get("script") or {}
+def _requests(template: argo.Json) -> Amounts | None:
     try:
-        return read_requests(container.get("resources", {})) or None
+        return read_requests(argo.container_resources(template)) or None
     except ValueError:  # A parameter stands in for the quantity.
         return None
-
-
-def _union(groups: list[Ids]) -> Ids:
-    return tuple(dict.fromkeys(stage_id for ids in groups for stage_id in ids))
-
-
-def _stage_id(path: str) -> str:
-    return path.removeprefix(".") or MAIN_STAGE
