@@ -16,6 +16,8 @@ FULLNESS, SPREAD, ALIGNMENT = range(RULES := 3)
 FEATURES, HIDDEN = 8, 8
 SHAPES = {"rules": (RULES,), "units": (HIDDEN, FEATURES + 2)}
 """A hidden unit has a weight for each feature, then its bias, then its weight in the score."""
+FINALISTS = 32
+"""The network scores no more nodes than this: the best fit in each run of the candidates."""
 
 _BUSY, _RARITY, _LARGEST, _RELEVANCE = range(4)
 
@@ -28,22 +30,34 @@ def best_node(
 
     `nodes` and `free` are [node, resource], over the whole cluster.
     """
-    best, best_score = candidates[0], -math.inf
-    if len(candidates) == 1:
-        return int(best)
-    is_learned = len(placer) > RULES
+    if len(candidates) == 1 or len(placer) <= RULES:
+        return _best_by_rules(placer, nodes, free, demand, candidates)
     survey = np.empty((len(demand), 4))
-    for resource in range(len(demand) if is_learned else 0):
+    for resource in range(len(demand)):
         _survey(nodes, free, demand, resource, survey[resource])
 
-    for index, node in enumerate(candidates):
-        if index and _are_alike(nodes, free, node, candidates[index - 1]):
-            continue
+    best, best_score = 0, -math.inf
+    run = (len(candidates) - 1) // FINALISTS + 1
+    for first in range(0, len(candidates), run):
+        node = _best_by_rules(placer[:0], nodes, free, demand, candidates[first : first + run])
         score = _by_rules(placer, nodes[node], free[node], demand)
-        if is_learned:
-            score += _by_network(placer, nodes[node], free[node], demand, survey)
-        if score > best_score:
+        score += _by_network(placer, nodes[node], free[node], demand, survey)
+        if first == 0 or score > best_score:
             best, best_score = node, score
+    return best
+
+
+@inlined
+def _best_by_rules(
+    placer: Floats32, nodes: Floats, free: Floats, demand: Floats, candidates: Indices
+) -> int:
+    best, best_score = candidates[0], -math.inf
+    for index in range(len(candidates)):
+        node = candidates[index]
+        if index == 0 or not _are_alike(nodes, free, node, candidates[index - 1]):
+            score = _by_rules(placer, nodes[node], free[node], demand)
+            if score > best_score:
+                best, best_score = node, score
     return int(best)
 
 

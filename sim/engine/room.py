@@ -34,7 +34,7 @@ def _best_that_fits(
 ) -> int:
     fitting, count = np.empty(len(nodes), np.int64), 0
     for node in range(len(nodes)):
-        if _fit_on_node(free, spare, node, demand, 1):
+        if _has_room(free, spare, node, demand):
             fitting[count] = node
             count += 1
     return best_node(placer, nodes, free, demand, fitting[:count])
@@ -63,14 +63,23 @@ def add(amounts: Floats, demand: Floats, times: float) -> None:
 
 @inlined
 def _fit_on_node(free: Floats, spare: Floats, node: int, demand: Floats, most: int) -> int:
+    if not _has_room(free, spare, node, demand):
+        return 0
     count = float(most)
     for resource in range(len(demand)):
         if demand[resource] > 0:
             room = min(free[node, resource], spare[node, resource])
             count = min(count, room / demand[resource] + TINY)
-            if count < 1:
-                return 0
-    return int(count)
+    return max(1, int(count))
+
+
+@inlined
+def _has_room(free: Floats, spare: Floats, node: int, demand: Floats) -> bool:
+    for resource in range(len(demand)):
+        room = min(free[node, resource], spare[node, resource])
+        if demand[resource] > 0 and room < (1 - TINY) * demand[resource]:
+            return False
+    return True
 
 
 @inlined
@@ -78,7 +87,7 @@ def _least_short(nodes: Floats, spare: Floats, demand: Floats) -> int:
     """Of the nodes that are large enough, the one that comes nearest to having the room."""
     best, least_short = NO_NODE, math.inf
     for node in range(len(nodes)):
-        if _fit_on_node(nodes, nodes, node, demand, 1):
+        if _has_room(nodes, nodes, node, demand):
             short = 0.0
             for resource in range(len(demand)):
                 if demand[resource] > 0:

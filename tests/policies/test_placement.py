@@ -9,12 +9,13 @@ from policies.placement.workloads import random_workload
 from policies.simulation import run
 from sim.engine import Knowledge, new_world, pack
 from sim.errors import InputError
+from sim.placer import FINALISTS
 
 
-def random_cluster(seed):
+def random_cluster(seed, count=12):
     """Sizes, free room, a demand and where it fits. Some nodes have no GPU, and some are empty."""
     random = np.random.default_rng(seed)
-    nodes = np.array([[16.0, 64, 0], [64, 128, 0], [32, 256, 4]])[random.integers(3, size=12)]
+    nodes = np.array([[16.0, 64, 0], [64, 128, 0], [32, 256, 4]])[random.integers(3, size=count)]
     free = nodes * random.uniform(0, 1.3, nodes.shape).clip(max=1)
     nodes[-2:] = free[-2:] = [32, 256, 4]
     demand = random.uniform(0.5, [8, 32, 2]) * [1, 1, random.integers(2)]
@@ -48,6 +49,18 @@ def test_the_kernel_picks_the_node_that_plain_scoring_does(name):
         scores = [plain_score(placer, *state, node) for node in candidates]
 
         assert place(placer, *state, candidates) == candidates[np.argmax(scores)]
+
+
+def test_on_a_large_cluster_the_network_picks_among_the_best_fits():
+    placer = load_placer("learned")
+    for seed in range(10):
+        *state, candidates = random_cluster(seed, count=600)
+        runs = np.split(candidates[: 3 * FINALISTS], FINALISTS)
+        finalists = [place(load_placer("best-fit"), *state, each) for each in runs]
+
+        chosen = place(placer, *state, np.concatenate(runs))
+
+        assert chosen == max(finalists, key=lambda node: plain_score(placer, *state, node))
 
 
 def test_the_learned_choice_ignores_units_the_order_of_resources_idle_ones_and_absent_nodes():
