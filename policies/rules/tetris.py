@@ -14,14 +14,15 @@ from sim.compiled import TINY, Floats, Row, inlined, subkernel
 from sim.plan import Plan
 from sim.snapshot import Snapshot
 
-WORK_WEIGHT = 4.0
+WORK_WEIGHT = 2.0
+"""Chosen by benchmarks/packing/tetris.py."""
 MOST_PICKS = 1000
 """Each pick scores every stage afresh. Past this many, the rest are ranked once."""
 NOTHING = -1
 
 
 @subkernel
-def tetris(snapshot: Snapshot, work_weight: float = WORK_WEIGHT) -> Plan:
+def tetris(snapshot: Snapshot, work_weight: float) -> Plan:
     stages = snapshot.stages
     free, keys = np.zeros(len(snapshot.capacity)), np.zeros(len(stages))
     turns, taken = np.zeros(len(stages)), np.zeros(len(stages))

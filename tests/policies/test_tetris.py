@@ -35,7 +35,7 @@ def picked_one_at_a_time(needs, durations_s, weight):
     return picked.tolist()
 
 
-@pytest.mark.parametrize("weight", [4.0])
+@pytest.mark.parametrize("weight", [0.0, 1.0, 4.0])
 @pytest.mark.parametrize("seed", range(10))
 def test_it_starts_what_picking_one_task_at_a_time_would(seed, weight):
     random = np.random.default_rng(seed)
