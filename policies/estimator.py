@@ -6,6 +6,8 @@ So a job that was thought small, wrongly or by a lie, sinks.
 
 import math
 
+from policies.batch import is_batch_job
+from policies.means import recall
 from policies.memory import (
     INNER_TASK,
     JOB_WORK,
@@ -18,10 +20,10 @@ from policies.memory import (
     WORK_PER_BYTE,
     WORK_PER_ROOT_WORK,
     input_growth,
-    recall,
     recall_of_peers,
     usual_widening,
 )
+from policies.run_times import cautious_run_s, typical_run_s
 from sim.compiled import TINY, Row, Table, inlined
 from sim.keys import mix
 from sim.snapshot import Snapshot
@@ -43,11 +45,15 @@ WIDTH_DAMPING = 0.002
 
 @inlined
 def estimate(snapshot: Snapshot, memory: Table) -> None:
-    """Fill in `task_s`, `unseen_s` and `widening`."""
+    """Fill in `task_s`, `typical_s`, `unseen_s` and `widening`."""
     cold_task_s = _mean_finished_task_s(snapshot.stages)
     for job in snapshot.jobs:
         stages = snapshot.stages[job.first_stage : job.first_stage + job.stage_count]
         _estimate_stages(snapshot, memory, job, stages, cold_task_s)
+        for stage in stages:
+            stage.typical_s = stage.task_s
+        if is_batch_job(snapshot, job) and not snapshot.trust_hints:
+            stages[0].typical_s = typical_run_s(memory, job, stages[0])
         if not job.open:
             job.unseen_s = 0.0
         elif snapshot.trust_hints and not math.isnan(job.unseen_hint_s):
@@ -77,7 +83,7 @@ def _estimate_stages(
         if snapshot.trust_hints and stage.hint_s > 0:
             stage.task_s = stage.hint_s
             continue
-        prior_s, weight = _prior(memory, job, stage, cold_task_s)
+        prior_s, weight = _prior(snapshot, memory, job, stage, cold_task_s)
         tasks, work_s = stage.finished, stage.finished_work_s
         stage.task_s = (weight * prior_s + work_s) / (weight + tasks)
         age_s = snapshot.now_s - stage.running_since_s
@@ -99,8 +105,12 @@ def _estimate_stages(
 
 
 @inlined
-def _prior(memory: Table, job: Row, stage: Row, cold_task_s: float) -> tuple[float, float]:
+def _prior(
+    snapshot: Snapshot, memory: Table, job: Row, stage: Row, cold_task_s: float
+) -> tuple[float, float]:
     """A task's duration before any has run, and how many finished tasks that is worth."""
+    if is_batch_job(snapshot, job):
+        return cautious_run_s(memory, job, stage, snapshot.now_s), 1.0
     if job.history_key:
         remembered_s = recall(memory, mix(job.history_key, stage.signature), STAGE_TASK)
         if not math.isnan(remembered_s):

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from policies.batch import wide_batch_job_waits
+from policies.measure import typical_alone_s
 from policies.ordering import as_limit, regrouped, sorted_rows
-from policies.reservation import room_expected_at_s
+from policies.reservation import reserve_for_first_blocked, room_expected_at_s
 from policies.shares import water_level
 from sim.compiled import Floats, inlined, kernel, subkernel
 from sim.plan import UNLIMITED, Plan
@@ -92,11 +94,7 @@ def _mark_overdue(snapshot: Snapshot, plan: Plan, guard: Guard) -> float:
     """Returns when to look again."""
     floor_s = guard.overdue_floor_s
     if math.isnan(floor_s):
-        log_sum, count = 0.0, 0
-        for job in snapshot.jobs:
-            if not job.continuous:
-                log_sum, count = log_sum + math.log(job.alone_s), count + 1
-        floor_s = FLOOR_IN_TYPICAL_JOBS * math.exp(log_sum / max(1, count))
+        floor_s = FLOOR_IN_TYPICAL_JOBS * typical_alone_s(snapshot)
 
     next_due_s = math.inf
     for row in range(len(snapshot.jobs)):
@@ -136,6 +134,10 @@ def _reserve_room(snapshot: Snapshot, plan: Plan, tiers: int) -> None:
 
     Each queue gets one reservation, since a follower passes over a queue that is at its share.
     """
+    backfilling = wide_batch_job_waits(snapshot)
+    if backfilling:
+        for entry in plan.entries:
+            entry.reserved_at_s = math.inf  # The policy worked it out for another order.
     reserved = np.zeros(len(snapshot.queues))
     for entry in plan.entries:
         stage = snapshot.stages[entry.stage]
@@ -143,3 +145,5 @@ def _reserve_room(snapshot: Snapshot, plan: Plan, tiers: int) -> None:
         if stage.ready and not reserved[queue] and (limit.overdue or limit.tier < tiers - 1):
             entry.reserved_at_s = room_expected_at_s(snapshot, entry.stage)
             reserved[queue] = entry.reserved_at_s < math.inf
+    if backfilling:
+        reserve_for_first_blocked(snapshot, plan.entries)

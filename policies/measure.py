@@ -1,5 +1,7 @@
 """Derives, from observations and estimates, the figures that every policy needs."""
 
+import math
+
 from sim.compiled import TINY, Floats, Indices, Row, Table, inlined
 from sim.snapshot import Snapshot
 
@@ -23,6 +25,16 @@ def measure(snapshot: Snapshot) -> None:
             _measure_stage(stage, stages, parents, job.submitted_s, snapshot.now_s)
         _sum_stages(job, stages, slot_share)
         _trace_paths(job, stages, parents)
+
+
+@inlined
+def typical_alone_s(snapshot: Snapshot) -> float:
+    """The geometric mean of the measured jobs' run times alone, streams apart."""
+    log_sum, count = 0.0, 0
+    for job in snapshot.jobs:
+        if not job.continuous:
+            log_sum, count = log_sum + math.log(job.alone_s), count + 1
+    return math.exp(log_sum / max(1, count))
 
 
 @inlined

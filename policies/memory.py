@@ -1,14 +1,12 @@
-"""What the estimator remembers of finished jobs: running means, in a table of fixed size."""
+"""What the estimator remembers of finished jobs."""
 
 import math
 
-import numpy as np
-
-from sim.compiled import KEY, REAL, TINY, Row, Table, columns, constants, inlined, kernel
+from policies.batch import is_batch_job
+from policies.means import new_means, note, recall
+from sim.compiled import TINY, Row, Table, constants, inlined, kernel
 from sim.keys import mix
 from sim.snapshot import Snapshot
-
-MEAN = columns(key=KEY, value=REAL, count=KEY, written=KEY)
 
 # What is remembered of a recurring job, and of each of its stages.
 JOB_WORK, JOB_INPUT, JOB_WIDTH, STAGE_WORK, STAGE_TASK = constants(1, 2, 3, 4, 5)
@@ -16,32 +14,21 @@ JOB_WORK, JOB_INPUT, JOB_WIDTH, STAGE_WORK, STAGE_TASK = constants(1, 2, 3, 4, 5
 ROOT_TASK, INNER_TASK, TYPICAL_WORK, WORK_PER_ROOT_WORK, WORK_PER_BYTE = constants(6, 7, 8, 9, 10)
 # The two means of a regression: how work changed with width, on how it usually would have.
 USUAL_TIMES_SEEN, USUAL_SQUARED = constants(11, 12)
+# What is remembered of batch jobs: the part of the requested time that they ran, and that time.
+FRACTION_USED, LOG_FRACTION_USED, LOG_STAGE_TASK = constants(13, 14, 15)
+LEAST_FRACTION_USED = 1e-6
 
 STEADY_WIDENING, SET_UP_IN_TASKS = 0.005, 1.5
 MOST_USUAL_WIDENING = 0.05
 """A job of a few long tasks does not take long to set up."""
 
-RUNS_AVERAGED, PEERS_AVERAGED = constants(4, 200)
+RUNS_AVERAGED, REQUESTS_AVERAGED, PEERS_AVERAGED = constants(4, 8, 200)
 """A mean weighs about this many recent values: a job changes faster than a queue does."""
-
-_WAYS = 8
-"""A key lives in one of this many rows. When all are taken, the stalest is given up."""
 
 
 def new_memory(means: int = 2**18) -> Table:
     """The default holds some 10,000 recurring jobs of ten stages in 8 MB."""
-    return np.zeros(1 + means + _WAYS, MEAN)  # Row 0 counts the writes.
-
-
-@inlined
-def recall(memory: Table, subject: int, what: int) -> float:
-    """NaN if nothing is remembered."""
-    key = mix(subject, what)
-    first = _first_row(memory, key)
-    for row in range(first, first + _WAYS):
-        if memory[row].key == key:
-            return float(memory[row].value)
-    return math.nan
+    return new_means(means)
 
 
 @inlined
@@ -79,6 +66,8 @@ def learn(memory: Table, succeeded: Snapshot) -> None:
             span_s = stage.ended_s - stage.first_start_s
             work_times_width += stage.finished_work_s**2 / span_s if span_s > 0 else 0.0
             _learn_stage(memory, job, stage)
+            if is_batch_job(succeeded, job):
+                _learn_request(memory, job, stage)
         if work_times_width > 0 and job.history_key:
             _learn_width(memory, job, work_s, work_times_width / work_s)
         if work_s > 0:
@@ -91,8 +80,22 @@ def _learn_stage(memory: Table, job: Row, stage: Row) -> None:
     _note_of_peers(memory, job, INNER_TASK if stage.parent_count else ROOT_TASK, task_s)
     if job.history_key:
         stage_key = mix(job.history_key, stage.signature)
-        _note(memory, stage_key, STAGE_TASK, task_s, RUNS_AVERAGED)
-        _note(memory, stage_key, STAGE_WORK, stage.finished_work_s, RUNS_AVERAGED)
+        note(memory, stage_key, STAGE_TASK, task_s, RUNS_AVERAGED)
+        note(memory, stage_key, STAGE_WORK, stage.finished_work_s, RUNS_AVERAGED)
+
+
+@inlined
+def _learn_request(memory: Table, job: Row, stage: Row) -> None:
+    used = stage.finished_work_s / stage.finished / stage.hint_s
+    used = max(LEAST_FRACTION_USED, min(1 / LEAST_FRACTION_USED, used))
+    # A job that declares too little is held to account itself, and not its whole queue.
+    _note_of_peers(memory, job, FRACTION_USED, min(1.0, used))
+    _note_of_peers(memory, job, LOG_FRACTION_USED, math.log(min(1.0, used)))
+    if job.history_key:
+        note(memory, job.history_key, FRACTION_USED, used, REQUESTS_AVERAGED)
+        note(memory, job.history_key, LOG_FRACTION_USED, math.log(used), REQUESTS_AVERAGED)
+        stage_key = mix(job.history_key, stage.signature)
+        note(memory, stage_key, LOG_STAGE_TASK, math.log(used * stage.hint_s), RUNS_AVERAGED)
 
 
 @inlined
@@ -105,7 +108,7 @@ def _learn_width(memory: Table, job: Row, work_s: float, width: float) -> None:
         usual, seen = _within_one(usual), _within_one(math.log(work_s / earlier_s))
         _note_of_peers(memory, job, USUAL_TIMES_SEEN, usual * seen)
         _note_of_peers(memory, job, USUAL_SQUARED, usual * usual)
-    _note(memory, job.history_key, JOB_WIDTH, width, RUNS_AVERAGED)
+    note(memory, job.history_key, JOB_WIDTH, width, RUNS_AVERAGED)
 
 
 @inlined
@@ -121,35 +124,11 @@ def _learn_job(memory: Table, job: Row, work_s: float, root_work_s: float) -> No
     if job.input_bytes >= 1:
         _note_of_peers(memory, job, WORK_PER_BYTE, math.log(work_s / job.input_bytes))
     if job.history_key:
-        _note(memory, job.history_key, JOB_WORK, work_s, RUNS_AVERAGED)
-        _note(memory, job.history_key, JOB_INPUT, job.input_bytes, RUNS_AVERAGED)
+        note(memory, job.history_key, JOB_WORK, work_s, RUNS_AVERAGED)
+        note(memory, job.history_key, JOB_INPUT, job.input_bytes, RUNS_AVERAGED)
 
 
 @inlined
 def _note_of_peers(memory: Table, job: Row, what: int, value: float) -> None:
-    _note(memory, job.queue_key, what, value, PEERS_AVERAGED)
-    _note(memory, job.scope_key, what, value, PEERS_AVERAGED)
-
-
-@inlined
-def _note(memory: Table, subject: int, what: int, value: float, averaged: int) -> None:
-    key = mix(subject, what)
-    first = chosen = _first_row(memory, key)
-    for row in range(first, first + _WAYS):
-        if memory[row].key == key:
-            chosen = row
-            break
-        if memory[row].written < memory[chosen].written:
-            chosen = row
-    mean = memory[chosen]
-    if mean.key != key:
-        mean.key, mean.value, mean.count = key, 0.0, 0
-    mean.count += 1
-    mean.value += (value - mean.value) / min(mean.count, averaged)
-    memory[0].written += 1
-    mean.written = memory[0].written
-
-
-@inlined
-def _first_row(memory: Table, key: int) -> int:
-    return 1 + (key >> 1) % (len(memory) - _WAYS - 1)
+    note(memory, job.queue_key, what, value, PEERS_AVERAGED)
+    note(memory, job.scope_key, what, value, PEERS_AVERAGED)

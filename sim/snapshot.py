@@ -60,6 +60,7 @@ STAGE = columns(
     parent_count=COUNT,
     # Estimated.
     task_s=REAL,
+    typical_s=REAL,  # the same, but for a batch job, whose `task_s` errs on the long side
     # Measured.
     job=COUNT,
     ready=COUNT,

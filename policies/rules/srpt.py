@@ -4,16 +4,26 @@ Widening a job shortens it by W / w^2 per slot, and delays each of the n jobs in
 the work that the slot adds, c * W, spread over N slots. The two balance at w = sqrt(N / (n * c)).
 The rule is that formula with tuned exponents. It has no unit of time or size, and where neither
 width nor moving a slot costs anything, it sets no limit.
+
+A batch job has no width to choose. It goes by its run time and the root of its width, gains rank
+as it waits, and has room reserved once it is first.
 """
+
+import math
 
 import numpy as np
 
+from policies.batch import is_batch_job, narrowest_share, wide_batch_job_waits
+from policies.measure import typical_alone_s
 from policies.ordering import as_limit, plan_by_job
-from sim.compiled import TINY, Floats32, Row, inlined, subkernel
+from policies.reservation import reserve_for_first_blocked
+from sim.compiled import TINY, Floats, Floats32, Row, inlined, subkernel
 from sim.plan import Plan
 from sim.snapshot import Snapshot
 
 CONSTANTS = ("width_scale", "width_exponent", "crowd_exponent", "stickiness")
+AGEING = 2.0
+"""How fast a batch job as wide as the cluster gains rank, for each typical run that it waits."""
 
 
 @subkernel
@@ -32,12 +42,30 @@ def srpt(snapshot: Snapshot, constants: Floats32) -> Plan:
         if snapshot.move_delay_s > 0:
             # A job that has its slots already is cheaper to finish than it looks.
             keys[row] *= 1.0 - stickiness * min(1.0, held / widths[row])
+    _rank_batch_jobs(snapshot, keys)
 
     plan = plan_by_job(snapshot, keys)
+    if wide_batch_job_waits(snapshot):
+        reserve_for_first_blocked(snapshot, plan.entries)
     for row, job in enumerate(snapshot.jobs):
         if widths[row] * job.task_share < 1.0:
             plan.limits[row].soft = as_limit(widths[row])
     return plan
+
+
+@inlined
+def _rank_batch_jobs(snapshot: Snapshot, keys: Floats) -> None:
+    """The narrowest jobs keep their keys' scale and do not age: they find gaps by themselves."""
+    narrowest, usual_s = narrowest_share(snapshot), math.nan
+    for row in range(len(keys)):
+        job = snapshot.jobs[row]
+        if job.ready and is_batch_job(snapshot, job):
+            if math.isnan(usual_s):
+                usual_s = typical_alone_s(snapshot)
+            waited = (snapshot.now_s - job.submitted_s) / usual_s
+            age = 1.0 + AGEING * max(0.0, waited) * (job.demand - narrowest)
+            run_s = snapshot.stages[job.first_stage].typical_s
+            keys[row] = run_s * math.sqrt(job.demand * narrowest) / (age * age)
 
 
 @inlined

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -74,6 +76,9 @@ def large_job_start_s(large, cluster, guard):
 )
 def test_a_large_job_among_endless_small_ones_starts_once_overdue(shape, cluster):
     large = one_stage_job("large", arrival_s=10.1, duration_s=5.0, **shape)
+    # With one stage it could be a batch job, which srpt itself does not starve.
+    (first,) = large.dag.stages
+    large = replace(large, dag=Dag((first, Stage("end", 0.0, parents=(first.id,)))))
 
     assert large_job_start_s(large, cluster, Guard(enabled=False)) >= 1000
     assert large_job_start_s(large, cluster, Guard()) == pytest.approx(10.1 + 20 * 5, abs=2.5)
