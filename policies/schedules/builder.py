@@ -1,0 +1,196 @@
+"""Turns an order into a schedule: each turn goes into the first gap that holds it.
+
+A later turn may fill a gap before an earlier one, but never delays it. That is how a schedule
+comes to leave room idle on purpose. On one node, some order gives the shortest schedule.
+"""
+
+import math
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from policies.schedules.problem import INDEX, Problem
+from policies.schedules.timeline import (
+    FIRST,
+    NEVER,
+    Timeline,
+    clear,
+    cut,
+    first_gap,
+    new_timeline,
+    occupy,
+    tasks_that_fit,
+)
+from sim.compiled import KEY, REAL, Floats, Indices, Row, Table, columns, inlined, kernel
+
+FORWARDS, BACKWARDS = cast(tuple[bool, bool], (np.False_, np.True_))
+"""Not literals, for each of which Numba would compile a callee again."""
+
+PROGRESS = columns(end_s=REAL, end=INDEX, last_start=INDEX, placed=INDEX)
+"""Of a stage. `end` and `last_start` are segments."""
+TASK = columns(start_s=REAL, node=KEY)
+
+
+class Board(NamedTuple):
+    """The schedule that was built last. One thread's."""
+
+    timeline: Timeline
+    progress: Table
+    """[stage] of PROGRESS."""
+    tasks: Table
+    """[task] of TASK, stage by stage."""
+    ends: Indices
+    """[turn]: the segment at which each turn of the order ends."""
+    job_ends_s: Floats
+
+
+@kernel
+def new_board(problem: Problem) -> Board:
+    return Board(
+        new_timeline(problem),
+        np.zeros(len(problem.stages), PROGRESS),
+        np.zeros(problem.task_count, TASK),
+        np.zeros(len(problem.turns), np.int64),
+        np.zeros(problem.job_count),
+    )
+
+
+@kernel
+def build(board: Board, problem: Problem, order: Indices, backwards: bool) -> float:
+    """Returns the schedule's cost. Backwards, time runs from the end of the last schedule built
+    and children come first; what runs now is ignored, so the result is only good for its order.
+    """
+    reset(board, problem, backwards)
+    last_end_s = max(board.job_ends_s)
+    for turn, row in enumerate(order):
+        stage = problem.stages[row]
+        release_s = stage.release_s
+        if backwards:
+            release_s = last_end_s - board.job_ends_s[stage.job] if problem.for_mean_jct else 0.0
+        board.ends[turn] = place(board, problem, row, release_s, backwards)
+
+    board.job_ends_s[:] = 0.0
+    for row, stage in enumerate(problem.stages):
+        board.job_ends_s[stage.job] = max(board.job_ends_s[stage.job], board.progress[row].end_s)
+    return float(
+        sum(board.job_ends_s) / problem.job_count if problem.for_mean_jct else max(board.job_ends_s)
+    )
+
+
+@inlined
+def latest_first(board: Board, order: Indices, out: Indices) -> None:
+    """The turns of the order just built, by falling end: the order for the other direction."""
+    segments = board.timeline.segments
+    for end in board.ends:
+        segments[end].tally += 1
+    segment, left = FIRST, len(order)
+    while segment != NEVER:
+        segments[segment].tally, left = left, left - segments[segment].tally
+        segment = segments[segment].next
+    for turn, end in enumerate(board.ends):
+        segments[end].tally -= 1
+        out[segments[end].tally] = order[turn]
+
+
+@inlined
+def reset(board: Board, problem: Problem, backwards: bool) -> None:
+    clear(board.timeline, problem)
+    for row, stage in enumerate(problem.stages):
+        progress = board.progress[row]
+        progress.end_s, progress.end, progress.placed = 0.0, FIRST, 0
+        if stage.running and not backwards:
+            progress.end_s = stage.running_until_s
+            progress.end = end = cut(board.timeline, FIRST, stage.running_until_s)
+            occupy(board.timeline, problem, stage, FIRST, FIRST, end, float(stage.running))
+
+
+@inlined
+def place(board: Board, problem: Problem, row: int, release_s: float, backwards: bool) -> int:
+    """Give the stage its next turn. Returns the segment at which that ends."""
+    stage, progress = problem.stages[row], board.progress[row]
+    together = 1
+    if not progress.placed:
+        progress.last_start = ready_segment(board, problem, stage, release_s, backwards)
+        together = stage.tasks if stage.whole else max(1, stage.gang)
+        if stage.gang > 1:
+            progress.last_start = _gap_for_gang(board.timeline, problem, stage, progress.last_start)
+    if stage.poured:
+        end = _pour(board, problem, row)
+    else:
+        for _ in range(together):
+            end = _place_task(board, problem, row)
+    end_s = board.timeline.segments[end].from_s + (stage.delay_s if backwards else 0.0)
+    if end_s > progress.end_s:
+        progress.end_s, progress.end = end_s, end
+    return end
+
+
+@inlined
+def ready_segment(
+    board: Board, problem: Problem, stage: Row, release_s: float, backwards: bool
+) -> int:
+    ready_s, segment = 0.0, FIRST
+    first, last = (
+        (stage.children, stage.children_end) if backwards else (stage.parents, stage.parents_end)
+    )
+    for row in problem.links[first:last]:
+        if board.progress[row].end_s > ready_s:
+            ready_s, segment = board.progress[row].end_s, board.progress[row].end
+    ready_s = max(ready_s, release_s) + (0.0 if backwards else stage.delay_s)
+    return cut(board.timeline, segment, ready_s)
+
+
+@inlined
+def _place_task(board: Board, problem: Problem, row: int) -> int:
+    """A stage's tasks are alike, so none fits before the last one did."""
+    timeline, stage, progress = board.timeline, problem.stages[row], board.progress[row]
+    start, start_s, chosen = NEVER, math.inf, 0
+    for node in range(len(problem.nodes)):
+        gap = first_gap(timeline, problem, stage, node, progress.last_start, start_s)
+        if timeline.segments[gap].from_s < start_s:
+            start, start_s, chosen = gap, timeline.segments[gap].from_s, node
+    end = cut(timeline, start, start_s + stage.duration_s)
+    occupy(timeline, problem, stage, chosen, start, end, 1.0)
+    task = board.tasks[stage.first_task + progress.placed]
+    task.start_s, task.node = start_s, chosen
+    progress.last_start = start
+    progress.placed += 1
+    return end
+
+
+@inlined
+def _gap_for_gang(timeline: Timeline, problem: Problem, stage: Row, start: int) -> int:
+    segments = timeline.segments
+    while segments[start].next != NEVER:
+        held = 0.0
+        for node in range(len(problem.nodes)):
+            segment, on_node = start, float(stage.gang)
+            while on_node and segments[segment].from_s < segments[start].from_s + stage.duration_s:
+                on_node = min(on_node, tasks_that_fit(timeline, problem, stage, node, segment))
+                segment = segments[segment].next
+            held += on_node
+        if held >= stage.gang:
+            break
+        start = segments[start].next
+    return start
+
+
+@inlined
+def _pour(board: Board, problem: Problem, row: int) -> int:
+    """Fill the first node's room with the stage's work, however briefly that room is free."""
+    timeline, stage = board.timeline, problem.stages[row]
+    task, left_s = board.tasks[stage.first_task], stage.tasks * stage.duration_s
+    task.start_s, segment = math.inf, board.progress[row].last_start
+    while left_s > 0:
+        now_s, end = timeline.segments[segment].from_s, int(timeline.segments[segment].next)
+        width = tasks_that_fit(timeline, problem, stage, FIRST, segment)
+        if width:
+            task.start_s = min(task.start_s, now_s)
+            left_s, needed_s = left_s - width * (timeline.segments[end].from_s - now_s), left_s
+            if left_s <= 0:
+                end = cut(timeline, segment, now_s + needed_s / width)
+            occupy(timeline, problem, stage, FIRST, segment, end, width)
+        segment = end
+    # The last wave is ragged: on average its last task has half of its time still to run.
+    end_s = timeline.segments[segment].from_s + 0.5 * stage.duration_s
+    return cut(timeline, segment, end_s)

@@ -1,0 +1,1 @@
+"""`spear`: tree search over schedules, with a learned guide (Hu, Tu and Li, ICDCS 2019)."""

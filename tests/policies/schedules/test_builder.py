@@ -1,0 +1,73 @@
+import itertools
+import random
+
+import numpy as np
+import pytest
+
+from policies.schedules.bounds import lower_bound_s
+from policies.schedules.builder import build, new_board
+from policies.schedules.offline import problem_of
+from policies.spear import instances
+
+
+def plain_starts(workload, order):
+    """The builder's twin: tries each whole second in turn."""
+    stages, capacity = workload.jobs[0].dag.stages, workload.cluster.capacity
+    placed = []
+
+    def fits(stage, at):
+        running = [other for other, start in placed if start <= at < start + other.duration_s]
+        return all(
+            sum(each.resources[name] for each in [stage, *running]) <= total
+            for name, total in capacity.items()
+        )
+
+    for stage in (stages[row] for row in order):
+        ends = [start + other.duration_s for other, start in placed if other.id in stage.parents]
+        start = int(max(ends, default=0))
+        while not all(fits(stage, start + second) for second in range(int(stage.duration_s))):
+            start += 1
+        placed.append((stage, start))
+    return [start for stage in stages for other, start in placed if other is stage]
+
+
+def random_order(workload, rng):
+    stages = workload.jobs[0].dag.stages
+    left, order = {stage.id: stage.tasks for stage in stages}, []
+    while ready := [
+        row
+        for row, stage in enumerate(stages)
+        if left[stage.id] and not any(left[parent] for parent in stage.parents)
+    ]:
+        order.append(rng.choice(ready))
+        left[stages[order[-1]].id] -= 1
+    return np.array(order)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("kind", "size"), [(instances.project, 20), (instances.staged, 6)])
+def test_each_task_starts_in_the_first_gap_that_holds_it(kind, size, seed):
+    workload = kind(seed, size)
+    problem, order = (
+        problem_of(workload, workload.cluster),
+        random_order(workload, random.Random(seed)),
+    )
+    board = new_board(problem)
+    build(board, problem, order, False)
+    assert board.tasks["start_s"].tolist() == plain_starts(workload, order)
+
+
+def test_no_order_beats_the_lower_bound_and_some_meet_it():
+    gaps = []
+    for seed in range(20):
+        workload = instances.layered(seed, 6)
+        problem = problem_of(workload, workload.cluster)
+        parents = [problem.links[s["parents"] : s["parents_end"]] for s in problem.stages]
+        orders = (
+            np.array(order)
+            for order in itertools.permutations(range(6))
+            if all(set(parents[row]) <= set(order[:turn]) for turn, row in enumerate(order))
+        )
+        board = new_board(problem)
+        gaps.append(min(build(board, problem, o, False) for o in orders) - lower_bound_s(problem))
+    assert min(gaps) == 0
