@@ -5,13 +5,26 @@ from policies.extensions import extension_names, load_extension
 from sim.errors import InputError
 from sim.plan import Policy
 
-NAMES = BUILTIN_NAMES
+NAMES = (*BUILTIN_NAMES, "graphene", "spear")
+DEFAULT_SEARCH_CPU = 0.5
 
 
-def load_policy(name: str) -> Policy:
-    """`name` is one of NAMES, an extension's, or `decima:PATH` for weights of one's own."""
-    if name in BUILTIN_NAMES or name.startswith("decima:"):
+def load_policy(name: str, search_cpu: float = DEFAULT_SEARCH_CPU) -> Policy:
+    """One of NAMES, some of which take an argument after a colon, or an extension.
+
+    `search_cpu` caps a daemon's search, as a share of one core.
+    """
+    family = name.partition(":")[0]
+    if name in BUILTIN_NAMES or family == "decima":
         return load_builtin(name)
+    if family == "spear":
+        from policies.spear.policy import load_spear
+
+        return load_spear(name, search_cpu)
+    if name == "graphene":
+        from policies.graphene.policy import load_graphene
+
+        return load_graphene()
     if name in extension_names():
         return load_extension(name)
     choices = ", ".join([*NAMES, *extension_names()])

@@ -13,8 +13,8 @@ from sim.plan import Plan, Policy
 from sim.snapshot import Snapshot
 
 QUICK_STAGES = 2000
-"""Over this many stages a built-in policy takes about a millisecond, and it always returns. So it
-is not handed to a thread, which would take about as long."""
+"""Over this many stages a built-in or `quick` policy takes about a millisecond, and it always
+returns. So it is not handed to a thread, which would take about as long."""
 
 
 class PolicyRunner:
@@ -29,7 +29,8 @@ class PolicyRunner:
     async def propose(self, policy: Policy, snapshot: Snapshot) -> Plan | Failure:
         if self._overrun:
             return self._late
-        if not isinstance(policy, Builtin) or len(snapshot.stages) > QUICK_STAGES:
+        is_quick = isinstance(policy, Builtin) or getattr(policy, "quick", False)
+        if not is_quick or len(snapshot.stages) > QUICK_STAGES:
             return await self._propose_on_a_thread(policy, snapshot)
         started_s = time.thread_time()
         proposal = attempt(policy, snapshot)

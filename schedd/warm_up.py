@@ -2,7 +2,9 @@
 
 import asyncio
 
+from policies.catalog import NAMES, load_policy
 from policies.forecast.kernels import compile_engine
+from policies.placement.placers import compile_placer
 from schedd.scheduler import Options, Scheduler
 from schedd.v1 import scheduler_pb2 as pb
 
@@ -19,3 +21,6 @@ async def load_kernels() -> None:
 if __name__ == "__main__":
     asyncio.run(load_kernels())
     compile_engine()
+    compile_placer()
+    for name in NAMES:
+        load_policy(name)

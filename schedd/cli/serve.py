@@ -16,7 +16,9 @@ DEFAULT_HTTP = "127.0.0.1:7451"
 
 
 def serve(
-    policy: Annotated[str, typer.Option(help="A policy, or decima:PATH.")] = "srpt",
+    policy: Annotated[
+        str, typer.Option(help="The policy, until `schedd mode` sets another.")
+    ] = "srpt",
     mode: Annotated[
         flags.ModeName, typer.Option(help="The mode, until `schedd mode` sets another.")
     ] = flags.ModeName.ON,
@@ -34,6 +36,9 @@ def serve(
     idle_limit: Annotated[
         float, flags.duration("srpt answers if the policy leaves room idle for longer.")
     ] = 30.0,
+    search_cpu: Annotated[
+        float, typer.Option(help="The share of one core that spear may search with.")
+    ] = 0.5,
     kubeconfig: Annotated[
         Path | None, typer.Option(help="Schedule this Kubernetes cluster.")
     ] = None,
@@ -63,11 +68,20 @@ def serve(
     scheduler_name: Annotated[
         str | None, typer.Option(help="The webhook sends the pods that it gates to this scheduler.")
     ] = None,
+    placement: Annotated[
+        str | None,
+        typer.Option(
+            help="A pod's node: learned, best-fit, least-allocated, alignment or learned:PATH."
+        ),
+    ] = None,
 ) -> None:
     """Run the daemon."""
+    from policies.catalog import load_policy
     from schedd import daemon
     from schedd.scheduler import Options
 
+    if not 0.01 <= search_cpu <= 1:
+        raise InputError(f"--search-cpu must be from 0.01 to 1, but is {search_cpu}")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     options = Options(
         policy=policy,
@@ -78,6 +92,7 @@ def serve(
         guard=flags.guard_from(overdue_floor, overdue_factor),
         policy_budget_s=policy_budget,
         idle_limit_s=idle_limit,
+        load=partial(load_policy, search_cpu=search_cpu),
     )
     attachment = None
     if kubeconfig and in_cluster:
@@ -97,8 +112,9 @@ def serve(
             webhook_certs=webhook_certs,
             max_priority=max_priority,
             scheduler_name=scheduler_name,
+            placement=placement,
         )
         attachment = partial(schedule_kubernetes, kube_options)
-    elif namespace or webhook or webhook_certs or max_nodes or scheduler_name:
+    elif namespace or webhook or webhook_certs or max_nodes or scheduler_name or placement:
         raise InputError("the Kubernetes flags need --kubeconfig")
     asyncio.run(daemon.serve(options, listen, http, attachment))

@@ -1,0 +1,1 @@
+"""`graphene`, a baseline: place the troublesome tasks first (Grandl et al., OSDI 2016)."""

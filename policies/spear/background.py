@@ -1,0 +1,85 @@
+"""The daemon's one searching thread, which takes its clusters in turn and keeps to a CPU cap."""
+
+import logging
+import math
+import threading
+import time
+
+from policies.builtin import Builtin
+from policies.spear.guide import Guide
+from policies.spear.live import LiveSearch
+from policies.spear.search import SLICE_S, best_cost, iterations_of, timed_growth
+from policies.spear.timetable import empty_timetable
+from sim.snapshot import Snapshot
+
+log = logging.getLogger(__name__)
+
+ITERATIONS_A_TURN = 100
+"""A snapshot is searched for this many iterations for each turn of its order, then left."""
+
+
+class Errand:
+    """One cluster's search. Other threads only set `snapshot` and read `timetable`."""
+
+    def __init__(self, srpt: Builtin, guide: Guide) -> None:
+        self.snapshot: Snapshot | None = None
+        self.timetable = empty_timetable()
+        self._srpt, self._guide = srpt, guide
+        self._searched: Snapshot | None = None
+        self._slice_iterations = 1
+
+    def work_a_slice(self) -> bool:
+        """Returns whether there is more to do."""
+        snapshot = self.snapshot
+        if snapshot and snapshot is not self._searched:
+            self._searched, self._published_cost = snapshot, math.inf
+            self._search = LiveSearch(snapshot, self._srpt, self._guide, self.timetable)
+        tree = self._search.tree
+        each_s = timed_growth(tree, self._slice_iterations, -math.inf)
+        self._slice_iterations = int(min(1 + SLICE_S / each_s, 8 * self._slice_iterations, 500))
+        if best_cost(tree) < self._published_cost:
+            self._published_cost, self.timetable = best_cost(tree), self._search.timetable()
+        return iterations_of(tree) < ITERATIONS_A_TURN * len(tree.best_order)
+
+
+class Searcher:
+    def __init__(self, cpu: float) -> None:
+        """`cpu` is the fraction of one core that it may use."""
+        self._cpu = cpu
+        self._lock = threading.Lock()
+        self._errands: dict[Errand, None] = {}
+        """Those with work to do, next first."""
+        self._running = False
+
+    def start(self, errand: Errand, snapshot: Snapshot) -> None:
+        with self._lock:
+            errand.snapshot, self._errands[errand] = snapshot, None
+            if not self._running:
+                self._running = True
+                threading.Thread(target=self._run, name="search", daemon=True).start()
+
+    def drop(self, errand: Errand) -> None:
+        with self._lock:
+            self._errands.pop(errand, None)
+
+    def _run(self) -> None:
+        # The call that started this thread is still being answered.
+        time.sleep(SLICE_S)
+        while errand := self._next():
+            snapshot, started_s = errand.snapshot, time.thread_time()
+            try:
+                more = errand.work_a_slice()
+            except Exception:
+                log.exception("a search failed; its cluster keeps the last order found")
+                more = False
+            with self._lock:
+                if errand in self._errands:
+                    del self._errands[errand]
+                    if more or errand.snapshot is not snapshot:
+                        self._errands[errand] = None
+            time.sleep((time.thread_time() - started_s) * (1 / self._cpu - 1))
+
+    def _next(self) -> Errand | None:
+        with self._lock:
+            self._running = bool(self._errands)
+            return next(iter(self._errands), None)

@@ -1,0 +1,118 @@
+"""What a search found, in a form that outlives its snapshot and quickly amends a later plan."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from policies.ordering import sorted_rows
+from policies.schedules.builder import FORWARDS, Board, place, ready_segment, reset
+from policies.schedules.live import LEAST_S, MOST_JOBS, MOST_STAGES, UNSEEN
+from policies.schedules.problem import Problem
+from policies.schedules.timeline import FIRST, tasks_that_fit
+from sim.compiled import COUNT, KEY, REAL, Floats, Indices, Table, columns, inlined, kernel
+from sim.plan import UNLIMITED, Plan
+from sim.snapshot import Snapshot
+
+JOB = columns(serial=KEY, first_stage=COUNT, stage_count=COUNT)
+STAGE = columns(rank=REAL, not_before_s=REAL)
+"""A rank of NaN leaves the stage where it is."""
+_MOST_RANKS = 2.0**31
+
+
+class Timetable(NamedTuple):
+    jobs: Table
+    stages: Table
+
+
+def empty_timetable() -> Timetable:
+    return Timetable(np.zeros(0, JOB), np.zeros(0, STAGE))
+
+
+@kernel
+def blank_timetable(snapshot: Snapshot, jobs: Indices) -> Timetable:
+    """It knows these jobs and changes nothing. Its stages are those of `problem_now`."""
+    known, count = np.zeros(len(jobs), JOB), 0
+    for number, row in enumerate(jobs):
+        job, seen = known[number], snapshot.jobs[row]
+        job.serial, job.first_stage, job.stage_count = seen.serial, count, seen.stage_count
+        count += seen.stage_count + 1
+    stages: Table = np.zeros(count, STAGE)
+    for stage in stages:
+        stage.rank, stage.not_before_s = math.nan, -math.inf
+    return Timetable(known, stages)
+
+
+@kernel
+def write_in(
+    timetable: Timetable, board: Board, problem: Problem, order: Indices, now_s: float
+) -> None:
+    """A follower would start a stage in any room that it finds, so some must be told to wait."""
+    reset(board, problem, FORWARDS)
+    for rank, row in enumerate(order):
+        stage, entry = problem.stages[row], timetable.stages[row]
+        segment = ready_segment(board, problem, stage, 0.0, FORWARDS)
+        place(board, problem, row, 0.0, FORWARDS)
+        entry.rank, start_s = rank, board.tasks[stage.first_task].start_s
+        while board.timeline.segments[segment].from_s < start_s:
+            if tasks_that_fit(board.timeline, problem, stage, FIRST, segment) >= max(1, stage.gang):
+                entry.not_before_s = now_s + start_s
+            segment = board.timeline.segments[segment].next
+
+
+@kernel
+def amend(plan: Plan, snapshot: Snapshot, timetable: Timetable) -> bool:
+    """Let the entries that the timetable ranks trade places. Returns whether it is up to date.
+
+    A schedule does not model what it costs to widen a job or to move its slots. Where that is
+    more than nothing, jobs keep their places and only the stages within each are reordered.
+    """
+    costly = snapshot.move_delay_s > 0
+    job_ranks = np.zeros(len(plan.order))
+    for rank, row in enumerate(plan.order):
+        costly |= plan.limits[row].soft < UNLIMITED
+        job_ranks[row] = rank * _MOST_RANKS
+
+    places, keys = np.zeros(len(plan.entries), np.int64), np.zeros(len(plan.entries))
+    count, up_to_date = 0, True
+    for index, entry in enumerate(plan.entries):
+        row = _find(timetable, snapshot, entry.stage)
+        up_to_date &= row != UNSEEN or (index > 0 and _is_full(timetable))
+        if row == UNSEEN or math.isnan(timetable.stages[row].rank):
+            continue
+        places[count], keys[count] = index, timetable.stages[row].rank
+        if costly:
+            keys[count] += job_ranks[snapshot.stages[entry.stage].job]
+        elif timetable.stages[row].not_before_s > snapshot.now_s + LEAST_S:
+            entry.not_before_s = timetable.stages[row].not_before_s
+        count += 1
+    entries = plan.entries.copy()
+    for index, source in enumerate(sorted_rows(keys[:count])):
+        plan.entries[places[index]] = entries[places[source]]
+    return up_to_date
+
+
+@kernel
+def ranks_in(timetable: Timetable, snapshot: Snapshot, sources: Indices) -> Floats:
+    """[stage of a later problem]. One that is new comes straight after the one before it."""
+    ranks, rank = np.zeros(len(sources)), -1.0
+    for index, source in enumerate(sources):
+        row = UNSEEN if source == UNSEEN else _find(timetable, snapshot, source)
+        if row != UNSEEN and not math.isnan(timetable.stages[row].rank):
+            rank = timetable.stages[row].rank
+        ranks[index] = rank
+    return ranks
+
+
+@inlined
+def _find(timetable: Timetable, snapshot: Snapshot, row: int) -> int:
+    seen = snapshot.jobs[snapshot.stages[row].job]
+    for job in timetable.jobs:
+        if job.serial == seen.serial and row - seen.first_stage < job.stage_count:
+            return int(job.first_stage + row - seen.first_stage)
+    return UNSEEN
+
+
+@inlined
+def _is_full(timetable: Timetable) -> bool:
+    return len(timetable.jobs) == MOST_JOBS or len(timetable.stages) > MOST_STAGES // 2
