@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from schedd.cli import failsafe, history, operate, serve, simulate, train, workloads
+from schedd.cli import failsafe, history, operate, plan, serve, simulate, train, workloads
 from sim.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ for command in (
     workloads.inspect,
     workloads.generate,
     simulate.simulate,
+    plan.plan,
     train.train,
     serve.serve,
     simulate.replay,

@@ -9,6 +9,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from schedd.rpc import MOST_MESSAGE_BYTES
+from schedd.rpc.planning import PlanningDesk
 from schedd.scheduler import Scheduler, UnknownJobError
 from schedd.v1 import scheduler_pb2 as pb
 from schedd.v1 import scheduler_pb2_grpc as pb_grpc
@@ -63,6 +64,7 @@ async def _refusals(context: Context) -> AsyncIterator[None]:
 class _Service(pb_grpc.SchedulerServiceServicer):
     def __init__(self, scheduler: Scheduler, share_settings: Share | None) -> None:
         self._scheduler, self._share_settings = scheduler, share_settings
+        self._planning = PlanningDesk()
 
     async def Sync(self, request: pb.SyncRequest, context: Context) -> pb.SyncResponse:
         async with _refusals(context):
@@ -96,3 +98,9 @@ class _Service(pb_grpc.SchedulerServiceServicer):
                 problem = f"the change is in force, but will not survive a restart: {error}"
                 await context.abort(grpc.StatusCode.DATA_LOSS, problem)
         return pb.UpdateSettingsResponse(settings=self._scheduler.settings())
+
+    async def PlanWorkload(
+        self, request: pb.PlanWorkloadRequest, context: Context
+    ) -> pb.PlanWorkloadResponse:
+        async with _refusals(context):
+            return await self._planning.plan(request, context.time_remaining())

@@ -103,6 +103,8 @@ class _WaitReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WaitReason
     WAIT_REASON_BEHIND_OTHER_JOBS: _WaitReason.ValueType  # 7
     WAIT_REASON_NO_ROOM: _WaitReason.ValueType  # 8
     """It is next, and starts when running tasks end."""
+    WAIT_REASON_HELD_BACK: _WaitReason.ValueType  # 9
+    """The policy starts none of its ready tasks yet, to keep room for other work."""
 
 class WaitReason(_WaitReason, metaclass=_WaitReasonEnumTypeWrapper): ...
 
@@ -118,6 +120,8 @@ WAIT_REASON_BEHIND_OVERDUE_JOB: WaitReason.ValueType  # 6
 WAIT_REASON_BEHIND_OTHER_JOBS: WaitReason.ValueType  # 7
 WAIT_REASON_NO_ROOM: WaitReason.ValueType  # 8
 """It is next, and starts when running tasks end."""
+WAIT_REASON_HELD_BACK: WaitReason.ValueType  # 9
+"""The policy starts none of its ready tasks yet, to keep room for other work."""
 Global___WaitReason: _TypeAlias = WaitReason  # noqa: Y015
 
 @_typing.final
@@ -1196,3 +1200,99 @@ class UpdateSettingsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___UpdateSettingsResponse: _TypeAlias = UpdateSettingsResponse  # noqa: Y015
+
+@_typing.final
+class PlanWorkloadRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_GROUPS_FIELD_NUMBER: _builtins.int
+    JOBS_FIELD_NUMBER: _builtins.int
+    POLICY_FIELD_NUMBER: _builtins.int
+    BUDGET_S_FIELD_NUMBER: _builtins.int
+    policy: _builtins.str
+    """"spear", the default, or "graphene"."""
+    budget_s: _builtins.float
+    """How long to search: at most 600. Default: 1."""
+    @_builtins.property
+    def node_groups(self) -> _containers.RepeatedCompositeFieldContainer[Global___NodeGroup]: ...
+    @_builtins.property
+    def jobs(self) -> _containers.RepeatedCompositeFieldContainer[Global___JobSubmitted]:
+        """Only `job`, `submitted_s` and `stages` are read. Each task takes its `task_estimate_s`."""
+
+    def __init__(
+        self,
+        *,
+        node_groups: _abc.Iterable[Global___NodeGroup] | None = ...,
+        jobs: _abc.Iterable[Global___JobSubmitted] | None = ...,
+        policy: _builtins.str = ...,
+        budget_s: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget_s", b"budget_s", "jobs", b"jobs", "node_groups", b"node_groups", "policy", b"policy"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PlanWorkloadRequest: _TypeAlias = PlanWorkloadRequest  # noqa: Y015
+
+@_typing.final
+class PlanWorkloadResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MAKESPAN_S_FIELD_NUMBER: _builtins.int
+    LOWER_BOUND_S_FIELD_NUMBER: _builtins.int
+    STAGES_FIELD_NUMBER: _builtins.int
+    makespan_s: _builtins.float
+    """From the first submission to the last task's end."""
+    lower_bound_s: _builtins.float
+    """No schedule has a shorter makespan."""
+    @_builtins.property
+    def stages(self) -> _containers.RepeatedCompositeFieldContainer[Global___PlannedStage]: ...
+    def __init__(
+        self,
+        *,
+        makespan_s: _builtins.float = ...,
+        lower_bound_s: _builtins.float = ...,
+        stages: _abc.Iterable[Global___PlannedStage] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lower_bound_s", b"lower_bound_s", "makespan_s", b"makespan_s", "stages", b"stages"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PlanWorkloadResponse: _TypeAlias = PlanWorkloadResponse  # noqa: Y015
+
+@_typing.final
+class PlannedStage(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: _builtins.int
+    STAGE_FIELD_NUMBER: _builtins.int
+    STARTS_S_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    job: _builtins.str
+    stage: _builtins.str
+    @_builtins.property
+    def starts_s(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """One for each task."""
+
+    @_builtins.property
+    def nodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Each task's node, counted from 0 through the request's groups."""
+
+    def __init__(
+        self,
+        *,
+        job: _builtins.str = ...,
+        stage: _builtins.str = ...,
+        starts_s: _abc.Iterable[_builtins.float] | None = ...,
+        nodes: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "nodes", b"nodes", "stage", b"stage", "starts_s", b"starts_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PlannedStage: _TypeAlias = PlannedStage  # noqa: Y015

@@ -60,6 +60,11 @@ class SchedulerServiceStub:
                 request_serializer=schedd_dot_v1_dot_scheduler__pb2.UpdateSettingsRequest.SerializeToString,
                 response_deserializer=schedd_dot_v1_dot_scheduler__pb2.UpdateSettingsResponse.FromString,
                 _registered_method=True)
+        self.PlanWorkload = channel.unary_unary(
+                '/schedd.v1.SchedulerService/PlanWorkload',
+                request_serializer=schedd_dot_v1_dot_scheduler__pb2.PlanWorkloadRequest.SerializeToString,
+                response_deserializer=schedd_dot_v1_dot_scheduler__pb2.PlanWorkloadResponse.FromString,
+                _registered_method=True)
 
 
 class SchedulerServiceServicer:
@@ -102,6 +107,14 @@ class SchedulerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PlanWorkload(self, request, context):
+        """Schedules every task of a workload for the shortest makespan. It touches no cluster. The
+        search stops in time to answer by the call's deadline, and at once if the call is cancelled.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_SchedulerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -129,6 +142,11 @@ def add_SchedulerServiceServicer_to_server(servicer, server):
                     servicer.UpdateSettings,
                     request_deserializer=schedd_dot_v1_dot_scheduler__pb2.UpdateSettingsRequest.FromString,
                     response_serializer=schedd_dot_v1_dot_scheduler__pb2.UpdateSettingsResponse.SerializeToString,
+            ),
+            'PlanWorkload': grpc.unary_unary_rpc_method_handler(
+                    servicer.PlanWorkload,
+                    request_deserializer=schedd_dot_v1_dot_scheduler__pb2.PlanWorkloadRequest.FromString,
+                    response_serializer=schedd_dot_v1_dot_scheduler__pb2.PlanWorkloadResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -267,6 +285,33 @@ class SchedulerService:
             '/schedd.v1.SchedulerService/UpdateSettings',
             schedd_dot_v1_dot_scheduler__pb2.UpdateSettingsRequest.SerializeToString,
             schedd_dot_v1_dot_scheduler__pb2.UpdateSettingsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PlanWorkload(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/schedd.v1.SchedulerService/PlanWorkload',
+            schedd_dot_v1_dot_scheduler__pb2.PlanWorkloadRequest.SerializeToString,
+            schedd_dot_v1_dot_scheduler__pb2.PlanWorkloadResponse.FromString,
             options,
             channel_credentials,
             insecure,

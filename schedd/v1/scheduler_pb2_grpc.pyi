@@ -45,6 +45,10 @@ class SchedulerServiceStub:
     """Returns the mode and policy in force."""
     UpdateSettings: _grpc.UnaryUnaryMultiCallable[_scheduler_pb2.UpdateSettingsRequest, _scheduler_pb2.UpdateSettingsResponse]
     """Changes the mode or the policy. The change survives a restart."""
+    PlanWorkload: _grpc.UnaryUnaryMultiCallable[_scheduler_pb2.PlanWorkloadRequest, _scheduler_pb2.PlanWorkloadResponse]
+    """Schedules every task of a workload for the shortest makespan. It touches no cluster. The
+    search stops in time to answer by the call's deadline, and at once if the call is cancelled.
+    """
 
 @_typing.type_check_only
 class SchedulerServiceAsyncStub(SchedulerServiceStub):
@@ -63,6 +67,10 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     """Returns the mode and policy in force."""
     UpdateSettings: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.UpdateSettingsRequest, _scheduler_pb2.UpdateSettingsResponse]  # type: ignore[assignment]
     """Changes the mode or the policy. The change survives a restart."""
+    PlanWorkload: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.PlanWorkloadRequest, _scheduler_pb2.PlanWorkloadResponse]  # type: ignore[assignment]
+    """Schedules every task of a workload for the shortest makespan. It touches no cluster. The
+    search stops in time to answer by the call's deadline, and at once if the call is cancelled.
+    """
 
 class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
     """Orders the work of any number of clusters."""
@@ -108,5 +116,15 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_scheduler_pb2.UpdateSettingsResponse, _abc.Awaitable[_scheduler_pb2.UpdateSettingsResponse]]:
         """Changes the mode or the policy. The change survives a restart."""
+
+    @_abc_1.abstractmethod
+    def PlanWorkload(
+        self,
+        request: _scheduler_pb2.PlanWorkloadRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_scheduler_pb2.PlanWorkloadResponse, _abc.Awaitable[_scheduler_pb2.PlanWorkloadResponse]]:
+        """Schedules every task of a workload for the shortest makespan. It touches no cluster. The
+        search stops in time to answer by the call's deadline, and at once if the call is cancelled.
+        """
 
 def add_SchedulerServiceServicer_to_server(servicer: SchedulerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -5,7 +5,18 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sim.errors import InputError, located
-from sim.traces import alibaba, argo, job_table, native, sacct, sequence, spark, swf, wfformat
+from sim.traces import (
+    alibaba,
+    argo,
+    job_table,
+    native,
+    psplib,
+    sacct,
+    sequence,
+    spark,
+    swf,
+    wfformat,
+)
 from sim.traces.document import has_known_key, parse_documents, shown, starts_as_document
 from sim.traces.table import Table, find_table, headless_table
 from sim.traces.text import read_opening, read_text
@@ -44,6 +55,8 @@ def _read_file(path: Path, profiles: Mapping[str, Dag] | None, columns: str | No
         raise InputError("it is empty")
     if opening[257:262] == "ustar":
         raise InputError("it is a tar archive; unpack it first")
+    if psplib.recognises(path):
+        return psplib.read(path)
     if has_known_key(opening) and starts_as_document(opening):
         return _read_documents(path)
     if swf.recognises(path):

@@ -1,0 +1,128 @@
+"""`plan`."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from schedd.cli import flags
+from schedd.cli.cluster_flags import Nodes, Slots
+from schedd.cli.output import Record, cell, print_json, print_table, writing
+from schedd.cli.workloads import Columns
+from sim.errors import InputError, located
+
+if TYPE_CHECKING:
+    from policies.planning import Schedule
+
+DEFAULT_BUDGET_S = 1.0
+MOST_THREADS = 8
+
+SUMMARY = {
+    "workload": "workload",
+    "policy": "policy",
+    "tasks": "tasks",
+    "makespan_s": "makespan s",
+    "lower_bound_s": "lower bound s",
+    "elapsed_s": "planned in s",
+}
+STAGES = {"stage": "stage", "tasks": "tasks", "start_s": "start s", "end_s": "end s"}
+
+
+def plan(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
+    policy: Annotated[str, typer.Option(help="spear, graphene, or any other policy.")] = "spear",
+    budget: Annotated[
+        float | None, flags.duration("How long to search each file. Default: 1s.")
+    ] = None,
+    iterations: Annotated[
+        int | None, typer.Option(help="Stop after this many, so that the result repeats.", min=1)
+    ] = None,
+    threads: Annotated[
+        int | None, typer.Option(help="Default: one for each core, up to 8.", min=1, max=256)
+    ] = None,
+    gantt: Annotated[
+        Path | None, typer.Option(help="Draw the schedules on an offline page.", metavar="OUT.html")
+    ] = None,
+    slots: Slots = None,
+    nodes: Nodes = None,
+    profiles: flags.Profiles = None,
+    columns: Columns = None,
+    seed: flags.Seed = 0,
+    as_json: flags.Json = False,
+) -> None:
+    """Schedule every task of a workload ahead of time, for the shortest makespan."""
+    from policies.planning import plan_workload, prepare
+    from policies.schedules.budget import Budget
+    from schedd.traces import read_trace
+    from schedd.whatif.scenario import Changes, largest
+    from sim.traces.profiles import read_profiles
+
+    if gantt and gantt.resolve() in (file.resolve() for file in files):
+        raise InputError(f"{gantt}: it is an input, and would be written over")
+    dags, scenarios = read_profiles(profiles) if profiles else None, []
+    for file in files:
+        workload = read_trace(file, dags, columns)
+        for reason, count in workload.skipped.items():
+            print(cell(f"{file.name}: skipped {count}: {reason}"), file=sys.stderr)
+        with located(file):
+            scenarios.append(Changes(slots, nodes or ()).of_cluster(workload))
+
+    prepare(policy)
+    seconds = budget if budget is not None else float("inf") if iterations else DEFAULT_BUDGET_S
+    schedules, rows = [], []
+    for file, scenario in zip(files, scenarios, strict=True):
+        allowed = Budget(seconds, iterations or Budget.iterations, threads or _cores(), seed)
+        with located(file):
+            schedule = plan_workload(scenario.workload, largest(scenario.cluster), policy, allowed)
+        schedules.append(schedule)
+        rows.append(_row(file, policy, schedule, allowed.spent_s))
+
+    if gantt:
+        from schedd.report.schedules import render
+
+        with writing(gantt) as out:
+            out.write(render(policy, schedules))
+    if as_json:
+        print_json({"results": rows})
+    else:
+        _print_for_people(schedules, rows)
+
+
+def _cores() -> int:
+    usable = (
+        os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+    )
+    return min(len(usable), MOST_THREADS)
+
+
+def _row(file: Path, policy: str, schedule: "Schedule", elapsed_s: float) -> Record:
+    stages = list(schedule.stages())
+    return {
+        "workload": file.name,
+        "policy": policy,
+        "tasks": len(schedule.tasks),
+        "makespan_s": schedule.makespan_s,
+        "lower_bound_s": schedule.lower_bound_s,
+        "elapsed_s": elapsed_s,
+        "starts": {planned.label: planned.starts_s for planned in stages},
+        "nodes": {planned.label: planned.nodes for planned in stages},
+    }
+
+
+def _print_for_people(schedules: Sequence["Schedule"], rows: Sequence[Record]) -> None:
+    for schedule, row in zip(schedules, rows, strict=True):
+        if len(rows) > 1:
+            print(cell(row["workload"]))
+        print_table(sorted(_stage_rows(schedule), key=lambda stage: stage["start_s"]), STAGES)
+        print()
+    print_table(rows, SUMMARY)
+
+
+def _stage_rows(schedule: "Schedule") -> Iterator[Record]:
+    for planned in schedule.stages():
+        first_s, last_s = min(planned.starts_s), max(planned.starts_s)
+        times_s = {"start_s": first_s, "end_s": last_s + planned.stage.duration_s}
+        yield {"stage": planned.label, "tasks": planned.stage.tasks} | times_s
