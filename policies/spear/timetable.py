@@ -10,7 +10,18 @@ from policies.schedules.builder import FORWARDS, Board, place, ready_segment, re
 from policies.schedules.live import LEAST_S, MOST_JOBS, MOST_STAGES, UNSEEN
 from policies.schedules.problem import Problem
 from policies.schedules.timeline import FIRST, tasks_that_fit
-from sim.compiled import COUNT, KEY, REAL, Floats, Indices, Table, columns, inlined, kernel
+from sim.compiled import (
+    COUNT,
+    KEY,
+    REAL,
+    Floats,
+    Indices,
+    Table,
+    columns,
+    inlined,
+    kernel,
+    subkernel,
+)
 from sim.plan import UNLIMITED, Plan
 from sim.snapshot import Snapshot
 
@@ -89,6 +100,7 @@ def amend(plan: Plan, snapshot: Snapshot, timetable: Timetable) -> bool:
     entries = plan.entries.copy()
     for index, source in enumerate(sorted_rows(keys[:count])):
         plan.entries[places[index]] = entries[places[source]]
+    _order_jobs_as_entries(plan, snapshot)
     return up_to_date
 
 
@@ -102,6 +114,22 @@ def ranks_in(timetable: Timetable, snapshot: Snapshot, sources: Indices) -> Floa
             rank = timetable.stages[row].rank
         ranks[index] = rank
     return ranks
+
+
+@subkernel
+def _order_jobs_as_entries(plan: Plan, snapshot: Snapshot) -> None:
+    """The jobs that have entries trade places likewise."""
+    unplaced = np.zeros(len(plan.order), np.bool_)
+    for entry in plan.entries:
+        unplaced[snapshot.stages[entry.stage].job] = True
+    has_entries, rank = unplaced.copy(), 0
+    for entry in plan.entries:
+        job = snapshot.stages[entry.stage].job
+        if unplaced[job]:
+            while not has_entries[plan.order[rank]]:
+                rank += 1
+            plan.order[rank], unplaced[job] = job, False
+            rank += 1
 
 
 @inlined

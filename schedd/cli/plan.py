@@ -57,7 +57,8 @@ def plan(
     from policies.planning import plan_workload, prepare
     from policies.schedules.budget import Budget
     from schedd.traces import read_trace
-    from schedd.whatif.scenario import Changes, largest
+    from schedd.whatif.clusters import largest
+    from schedd.whatif.scenario import Changes
     from sim.traces.profiles import read_profiles
 
     if gantt and gantt.resolve() in (file.resolve() for file in files):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from schedd import Client
 from schedd.kube import names
 from sim.workload import Dag, Stage
 from tests.kube.objects import job, pod
@@ -78,3 +79,31 @@ def test_credentials_that_cannot_list_pods_are_an_error(bed, tmp_path):
     served = run_schedd("serve", "--kubeconfig", kubeconfig, "--state-dir", tmp_path, *addresses)
     assert served.returncode == 2
     assert "cannot list /api/v1/namespaces" in served.stderr
+
+
+def test_spear_finds_an_order_that_srpt_does_not(bed, tmp_path):
+    """`long` has the least work, but the room beside it would be of no use to the others."""
+    bed.add_nodes(1, cpu=2)
+    with bed.schedd(tmp_path, "--policy", "spear") as daemon, Client(daemon.target) as client:
+        team = bed.namespace()
+        (blocker,) = bed.create(team, pod("blocker", cpu=2))
+        wait_until(lambda: blocker.node, "the node to be full")
+        jobs = {"long": (1, "9m"), "wide": (2, "5m"), "wider": (2, "5.5m")}
+        long, wide, wider = bed.create(
+            team,
+            *(pod(n, cpu=cpu, annotations={names.DURATION: s}) for n, (cpu, s) in jobs.items()),
+        )
+        wait_until(
+            lambda: (
+                [each.name for each in client.jobs() if each.ready_tasks]
+                == ["wide", "wider", "long"]
+            ),
+            "the search to put the long job last",
+        )
+        for ending, starting in [(blocker, wide), (wide, wider)]:
+            bed.finish(ending)
+            wait_until(lambda starting=starting: starting.node, "the next wide job to start")
+            assert long.gated
+        bed.finish(wider)
+        wait_until(lambda: long.node, "the long job to start")
+        assert daemon.metric("schedd_fallbacks_total") == 0

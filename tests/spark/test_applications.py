@@ -158,3 +158,21 @@ def test_connect_sessions_follow_the_plan_each_with_its_own_labels(drivers, daem
         ("default", 5),
     ]
     assert daemon.metric(JCT_COUNT, source="spark") == recorded + 4
+
+
+@pytest.mark.parametrize("driver", [NEWEST], indirect=True)
+def test_spear_lets_a_small_query_pass_a_large_one(driver, gate, tmp_path):
+    with Daemon(tmp_path / "state", "--policy", "spear") as daemon, Relay(daemon) as relay:
+        driver.start(LOCAL, plugin_conf(relay.target))
+        results = []
+        for name, tasks in {"blocker": 4, "large": 40, "small": 1}.items():
+            results.append(driver.submit("query", gate, name, tasks))
+            relay.submitted(name)
+            gate.expect(blocker=4)
+        relay.settle()
+        gate.open("blocker")
+        gate.expect(blocker=4, small=1, large=3)
+        gate.open()
+        assert [result.result() for result in results] == [4, 40, 1]
+        assert daemon.metric("schedd_model_info", policy="spear") == 1
+        assert daemon.metric("schedd_fallbacks_total") == 0

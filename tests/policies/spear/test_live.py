@@ -54,11 +54,11 @@ def test_the_search_plans_around_tasks_that_are_running():
 
 
 def test_with_several_jobs_the_objective_is_their_mean():
-    """The shortest makespan would start the long job, which has the least work, at once."""
+    """srpt would start the long job, which has the least work, and waste the slot beside it."""
     long = submitted("long", stage(estimate_s=9.0))
     wide = [submitted(f"wide-{n}", stage(estimate_s=5.0, resources={"slots": 2})) for n in (1, 2)]
     plan = load_policy("spear").plan(snapshot_of(long, *wide, slots=2))
-    assert plan.entries["stage"][-1] == 0
+    assert plan.entries["stage"][-1] == plan.order[-1] == 0
 
 
 def test_a_served_spear_answers_as_srpt_does_and_improves_in_the_background():
