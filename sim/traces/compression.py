@@ -54,11 +54,10 @@ def read_chunks(path: Path, on_cut: Callable[[], object] = lambda: None) -> Iter
 
 
 def read_lines(path: Path, on_cut: Callable[[], object] = lambda: None) -> Iterator[bytes]:
-    """The lines of `read_chunks`. Each keeps its line feed, which only the last may lack."""
+    """The lines of `read_chunks`. Each ends with a line feed, which only the last may lack."""
     partial = bytearray()
     for chunk in read_chunks(path, on_cut):
-        # Where there is no line feed, carriage returns may be what ends the lines.
-        for piece in io.BytesIO(chunk if b"\n" in chunk else chunk.replace(b"\r", b"\n")):
+        for piece in io.BytesIO(chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")):
             if not piece.endswith(b"\n"):
                 partial += piece
             elif partial:

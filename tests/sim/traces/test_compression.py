@@ -82,7 +82,7 @@ def test_data_that_compresses_very_well_still_comes_in_small_chunks(path, compre
 def test_lines_span_blocks_and_the_last_needs_no_line_feed(path):
     lines = [b"a\r\n", b"\n", b"b" * 10_000 + b"\n", b"c"]
     path.write_bytes(encode("lz4", b"".join(lines)))
-    assert list(read_lines(path)) == lines
+    assert list(read_lines(path)) == [b"a\n", *lines[1:]]
 
 
 def test_an_endless_line_is_refused(path, monkeypatch):

@@ -66,7 +66,7 @@ def test_damage_is_counted_and_what_came_before_it_is_kept(tmp_path):
 
 def test_a_log_that_bad_lines_leave_with_no_job_is_refused(tmp_path):
     with pytest.raises(InputError, match="1 of its lines are not events"):
-        read_bytes(tmp_path, CONTENT.replace(b"\n", b"\r") + b"\n")
+        read_bytes(tmp_path, CONTENT.replace(b"\n", b",") + b"\n")
 
 
 def test_bad_lines_are_counted_and_the_rest_is_read(tmp_path):
