@@ -31,6 +31,20 @@ SWF = """\
 2 10 95 50 8 -1 -1 8 40 -1 0 2 1 2 1 -1 -1 -1
 """
 
+PSPLIB = """\
+PRECEDENCE RELATIONS:
+1 1 1 2
+2 1 0
+***
+REQUESTS/DURATIONS:
+1 1 3 2
+2 1 4 0
+***
+RESOURCEAVAILABILITIES:
+3
+***
+"""
+
 NATIVE = """\
 version: 1
 cluster: {slots: 4, resizes: [{at: 30, slots: 2}]}
@@ -122,6 +136,7 @@ TEXTS = {
     "csv": CSV,
     "alibaba": ALIBABA,
     "swf": SWF,
+    "psplib": PSPLIB,
     "native": NATIVE,
     "wfformat": json.dumps(WFFORMAT),
     "argo-manifest": ARGO_MANIFEST,

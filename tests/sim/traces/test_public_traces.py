@@ -126,3 +126,11 @@ def test_argo_runs(path, expected, counts):
     assert job.recorded_jct_s == expected.get("makespan")
     if "makespan" in expected:
         assert critical_path_s(job.dag) == pytest.approx(expected["makespan"], abs=1)
+
+
+@each_file("psplib")
+def test_psplib(path, expected, counts):
+    assert (counts["jobs"], counts["edges"], counts["skipped"]) == (1, expected["edges"], {})
+    assert counts["stages"] == counts["tasks"] == expected["tasks"]
+    assert counts["task_seconds"] == expected["total_duration"]
+    assert critical_path_s(read_workload(path).jobs[0].dag) == expected["critical_path"]
