@@ -114,14 +114,14 @@ class Remainder:
             )
         if waiting := int(stage["tasks"]) - begun:
             gang = max(0, int(stage["gang"]) - begun)
-            task_s, demand = float(stage["task_s"]), self._demand(row)
+            task_s, demand = float(stage["typical_s"]), self._demand(row)
             yield _Part(
                 Stage(f"{row}", task_s, waiting, parents, demand, gang=gang), False, since_s
             )
 
     def _left_s(self, stage: Row) -> float:
         """`running_left_s` has a floor, which suits only a task that is already late."""
-        left_s = stage["running_since_s"] + stage["task_s"] - self._snapshot.now_s
+        left_s = stage["running_since_s"] + stage["typical_s"] - self._snapshot.now_s
         return float(left_s if left_s > 0 else stage["running_left_s"])
 
     def _unseen(self, job: Row, rows: range, parts: Sequence[_Part]) -> _Part:

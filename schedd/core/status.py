@@ -104,6 +104,11 @@ class Standing:
         ahead = self.plan.order[:rank]
         rivals = self.plan.limits[ahead[seen["ready"][ahead] > 0]]
         limits, queue = self.plan.limits[row], seen["queue"][row]
+        if held_s := self._held_for_s(row):
+            how_long = "" if math.isinf(held_s) else f" for up to {math.ceil(held_s):,} s more"
+            return pb.WAIT_REASON_HELD_BACK, (
+                f"The policy holds it back{how_long}, to keep room for other work."
+            )
         if count := int((rivals["tier"] < limits["tier"]).sum()):
             return pb.WAIT_REASON_LOWER_PRIORITY, (
                 f"It is behind {_jobs(count)} of higher priority with tasks ready."
@@ -127,6 +132,15 @@ class Standing:
                 f"it has about {job.remaining_work_s:,.0f} left itself."
             )
         return pb.WAIT_REASON_NO_ROOM, "It is next, and starts as running tasks make room."
+
+    def _held_for_s(self, row: int) -> float:
+        """How long the plan lets none of the job's ready tasks start."""
+        snapshot, entries = self.view.snapshot, self.plan.entries
+        ready = np.flatnonzero((snapshot.stages["job"] == row) & (snapshot.stages["ready"] > 0))
+        if not np.isin(ready, entries["stage"]).all():
+            return 0.0
+        own = entries[np.isin(entries["stage"], ready) & (entries["tasks"] > 0)]
+        return max(0.0, float(own["not_before_s"].min(initial=math.inf)) - snapshot.now_s)
 
 
 def _add_forecast(status: pb.JobStatus, job: ActiveJob, outlook: Outlook) -> None:

@@ -114,6 +114,7 @@ def as_finished(records: Sequence[Record]) -> Snapshot:
     for row, (scope, job) in zip(jobs, runs, strict=True):
         set_history_keys(row, scope, job.queue, job.fingerprint)
         row["input_bytes"], row["stage_count"] = job.input_bytes, len(job.dag.stages)
+        row["open"] = job.dag.revealed
     jobs["first_stage"] = jobs["stage_count"].cumsum() - jobs["stage_count"]
 
     stored = [stage for _, job in runs for stage in job.dag.stages]
@@ -121,6 +122,8 @@ def as_finished(records: Sequence[Record]) -> Snapshot:
     stages["signature"] = [key_of(stage.signature or stage.id) for stage in stored]
     stages["tasks"] = stages["finished"] = [stage.tasks for stage in stored]
     stages["finished_work_s"] = [stage.tasks * stage.duration_s for stage in stored]
+    stages["hint_s"] = [stage.estimate_s or 0.0 for stage in stored]
+    stages["gang"] = [stage.gang for stage in stored]
     stages["parent_count"] = [len(stage.parents) for stage in stored]
     queues, demands, parents = np.zeros(0, QUEUE), np.zeros((len(stages), 0)), np.zeros(0, np.int64)
     return Snapshot(0.0, 0.0, False, np.zeros(0), queues, jobs, stages, demands, parents)

@@ -108,6 +108,9 @@ def test_history_goes_in_once_and_comes_out_as_a_workload(schedd):
     schedd(f"history export out.json {where}")
 
     assert added == [2, 0]
+    assert (
+        schedd("simulate out.json --policy srpt --json")[1]["results"][0]["knowledge"] == "history"
+    )
     assert schedd("inspect out.json --json") == schedd("inspect workload.yaml --json")
 
 

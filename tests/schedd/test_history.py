@@ -49,6 +49,17 @@ def test_what_was_learned_survives_a_restart_and_is_shared_within_the_group(tmp_
     assert predicted_s(tmp_path, group="other") < 10
 
 
+def test_what_a_batch_job_uses_of_its_request_survives_a_restart(tmp_path):
+    def asking(job, estimate_s):
+        return submitted(job, stage(estimate_s=estimate_s), fingerprint="batch")
+
+    run = asking("1", 100), progressed("1", finished=1, finished_work_s=10), ended("1", 10)
+    [live], _ = report(tmp_path, *run, asking("2", 500))
+    [restarted], _ = report(tmp_path, asking("2", 500))
+
+    assert restarted.remaining_work_s == live.remaining_work_s < 500
+
+
 def test_a_stored_job_has_all_that_a_replay_needs(tmp_path):
     report(tmp_path, *NIGHTLY_RUN)
 

@@ -356,6 +356,18 @@ def test_it_explains_why_a_job_waits(scheduler, events, job, reason):
     assert list(answer.ahead) == scheduler.list_jobs()[: answer.job.rank - 1]
 
 
+def test_it_explains_that_the_policy_holds_a_job_back():
+    def delay_the_first(plan):
+        plan.entries["not_before_s"][0] = 4.5
+        return plan
+
+    scheduler = serving(delay_the_first, policy_budget_s=600)
+    sync(scheduler, whole_state(submitted("small"), submitted("large", stage(tasks=9))))
+
+    assert "holds it back for up to 5 s more" in scheduler.explain("", "small").explanation
+    assert scheduler.explain("", "large").reason != pb.WAIT_REASON_HELD_BACK
+
+
 def test_explain_refuses_a_job_that_is_unknown_or_ambiguous(scheduler):
     sync(scheduler, whole_state(submitted("small"), cluster="other"))
 
