@@ -1,6 +1,6 @@
 """How often the report's 95% interval holds the true gain, on independent traces of one traffic.
 
-Jobs have log-normal sizes and Poisson arrivals at 16 slots. The true gain of srpt over easy is
+Jobs have log-normal sizes and Poisson arrivals at 16 slots. The true gain of sjf-cp over easy is
 that of all the traces of a row together.
 """
 
@@ -26,13 +26,13 @@ def kinds_of_job(random: np.random.Generator) -> list[Dag]:
 
 
 def trace(random: np.random.Generator, dags: list[Dag], jobs: int, load: float) -> list[Floats]:
-    """Arrivals, and JCTs under easy and under srpt."""
+    """Arrivals, and JCTs under easy and under sjf-cp."""
     work = np.mean([dag.task_seconds * dag.stages[0].resources["slots"] for dag in dags])
     arrival_s = random.exponential(work / SLOTS / load, jobs).cumsum()
     kinds = random.integers(len(dags), size=jobs)
     drawn = [Job("", time_s, dags[kind]) for time_s, kind in zip(arrival_s, kinds, strict=True)]
     script = pack(Workload("drawn", drawn), Cluster.of_slots(SLOTS))
-    return [arrival_s, *(simulate(script, load_policy(name)).jct_s for name in ("easy", "srpt"))]
+    return [arrival_s, *(simulate(script, load_policy(name)).jct_s for name in ("easy", "sjf-cp"))]
 
 
 def as_if_independent(_: Floats, baseline_s: Floats, other_s: Floats) -> tuple[float, float]:

@@ -27,11 +27,8 @@ def change(before: float, after: float) -> Html:
         return tag("span", "from 0", class_="bad") if after else tag("span", percent(0))
     fraction = after / before - 1
     kind = "" if abs(fraction) < NEGLIGIBLE else "good" if fraction < 0 else "bad"
-    return tag(
-        "span",
-        percent(fraction, signed=True) if fraction < 2 else times(after / before),
-        class_=kind,
-    )
+    text = percent(fraction, signed=True) if fraction < 2 else times(after / before)
+    return tag("span", text, class_=kind)
 
 
 def tiles(study: Study) -> Html:

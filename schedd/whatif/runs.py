@@ -43,6 +43,8 @@ def run(contender: Contender, scenario: Scenario, question: Question, use: bool 
     memory = new_memory()
     if earlier := question.earlier:
         with located(earlier.name):
+            if question.changes.slots:
+                earlier = question.changes.of_cluster(earlier).workload
             memory = simulation.memory_of(pack(earlier, largest(scenario.cluster)), question.seed)
     logged = use and can_log_launches(scenario.script)
     placer = load_placer(question.placement)

@@ -9,8 +9,10 @@ from policies.guard import Guard
 from schedd import Client
 from schedd.replay import Replay
 from schedd.scheduler import Options, Scheduler
+from sim.cluster import Cluster, NodeGroup, Resize
 from sim.engine import Knowledge
-from tests.builders import logged_run, worlds
+from sim.workload import Workload
+from tests.builders import logged_run, one_stage_job, worlds
 
 
 class InProcess(Client):
@@ -43,6 +45,24 @@ def test_a_replay_equals_a_simulation(world, policy, knowledge, guard, restart_a
 
     simulated, _ = logged_run(*world, policy, guard, seed=7, knowledge=knowledge)
     assert replayed.end_s.tolist() == simulated.end_s.tolist()
+
+
+def test_the_daemon_is_told_when_the_cluster_is_resized():
+    workload = Workload("two", [one_stage_job(name, tasks=12, duration_s=10) for name in "ab"])
+    cluster = Cluster((NodeGroup(1, {"slots": 2}),), 0, (Resize(5, (NodeGroup(1, {"slots": 8}),)),))
+    client, sizes = InProcess(Options("fair", policy_budget_s=600)), []
+    sync = client.sync
+
+    def watching(request):
+        groups = (group for event in request.events for group in event.capacity_set.node_groups)
+        sizes.extend((request.now_s, group.resources["slots"]) for group in groups)
+        return sync(request)
+
+    client.sync = watching
+    replayed = Replay(workload, cluster, Knowledge.EXACT, 0, client).run()
+
+    assert sizes == [(0, 2), (5, 8)]
+    assert replayed.end_s.tolist() == logged_run(workload, cluster, "fair")[0].end_s.tolist()
 
 
 @settings(max_examples=10)

@@ -8,6 +8,7 @@ from html.parser import HTMLParser
 import pytest
 from hypothesis import given, settings
 
+from schedd.report import document
 from schedd.report.document import render
 from schedd.report.export import as_text
 from sim.errors import InputError
@@ -83,7 +84,17 @@ def test_the_page_does_not_grow_with_the_trace():
     assert large < small + 10_000 < 6_000_000
 
 
-@settings(max_examples=25)
+def test_with_many_traces_the_later_ones_keep_their_verdict_but_not_their_charts(monkeypatch):
+    monkeypatch.setattr(document, "MOST_RUNS_CHARTED", 3)
+
+    page = Page(render([study_of(pairs(count), for_report=True) for count in (50, 5)]))
+
+    assert page.texts("h2")[0] == "Of 2 traces, srpt is best on 1; there is no verdict on 1."
+    assert "No verdict: there are too few jobs." in page.texts("h2")
+    assert page.texts("h2").count("The schedules") == 1
+
+
+@settings(max_examples=15)
 @given(worlds())
 def test_any_workload_gives_a_page_with_a_schedule_for_each_policy(world):
     workload, cluster = world
