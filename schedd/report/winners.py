@@ -91,6 +91,8 @@ def worst_waits(study: Study) -> Html:
     runs = [run for run in (study.baseline, study.best) if run] or study.runs[:1]
     jobs = study.setup.asked.workload.jobs
     waits_s = {run: np.where(study.setup.asked.counted, run.results.wait_s, -1.0) for run in runs}
+    if not any(each.max() > 0 for each in waits_s.values()):
+        return section("The worst waits", note("No job waits for its first task to start."))
     recorded = not study.setup.is_changed and any(job.recorded_wait_s is not None for job in jobs)
 
     def row(index: int) -> list[str]:

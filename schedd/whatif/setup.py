@@ -106,7 +106,8 @@ class Setup:
     def _of_cluster(self) -> Iterator[str]:
         asked = self.asked
         if self.question.changes != Changes(load=asked.load):
-            yield f"The flags make the cluster {describe_cluster(asked.cluster)}."
+            instead = " instead" if asked.workload.cluster else ""
+            yield f"The flags{instead} make the cluster {describe_cluster(asked.cluster)}."
         elif not any(said.startswith("The cluster") for said in asked.workload.assumptions):
             yield f"The cluster is the trace's own: {describe_cluster(asked.cluster)}."
         if len(asked.script.nodes) > 1:

@@ -159,7 +159,7 @@ def test_the_command_says_what_it_assumed_for_each_of_several_files(tmp_path):
     for path, trace in zip(paths, output["traces"], strict=True):
         assert (trace["workload"], trace["verdict"]["outcome"]) == (str(path), "gain")
         assert trace["simulator_error"]["recorded_mean_jct_s"] == 35
-        assert "The flags make the cluster a pool of 1 slots." in trace["assumptions"]
+        assert "The flags instead make the cluster a pool of 1 slots." in trace["assumptions"]
         assert all(f"{path}: {sentence}\n" in notes for sentence in trace["assumptions"])
 
 
