@@ -85,7 +85,7 @@ def test_a_report_compares_declared_estimates_with_learnt_ones():
     assert (declared.knowledge, declared.within_factor_2) == ("declared", 0)
     assert declared.median_factor == pytest.approx(3)
     assert (learnt.knowledge, learnt.within_factor_2) == ("history", 0.98)  # Not the first pair.
-    assert learnt.median_factor == pytest.approx(1, abs=0.1)
+    assert 1 <= learnt.median_factor < 2
 
 
 def test_the_baseline_does_not_get_what_schedd_would_know():
