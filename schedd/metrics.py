@@ -2,6 +2,7 @@
 
 from collections import Counter as Tally
 from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
 from importlib.metadata import version
 
 import numpy as np
@@ -16,7 +17,6 @@ from prometheus_client import (
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from policies.decima.features import FEATURE_VERSION
 from policies.pipeline import Fault
 from schedd.core.state import ClusterState, EndedJob
 from schedd.core.status import Standing
@@ -37,6 +37,7 @@ SOURCES = {
     pb.SOURCE_KUBERNETES: "kubernetes",
     pb.SOURCE_REPLAY: "replay",
 }
+_LEARNED = ("decima", "deeprm", "spear")
 _OUTCOMES = {pb.OUTCOME_SUCCEEDED: "succeeded", pb.OUTCOME_CANCELLED: "cancelled"}
 
 _GAUGES = {
@@ -57,6 +58,14 @@ Models = Callable[[], Iterable[tuple[str, str]]]
 
 def source_label(state: ClusterState) -> str:
     return SOURCES.get(state.source, "other")
+
+
+def _feature_version(policy: str) -> str:
+    """The policy is in use, so its module has been imported already."""
+    family = policy.partition(":")[0]
+    if family not in _LEARNED:
+        return ""
+    return str(import_module(f"policies.{family}.features").FEATURE_VERSION)
 
 
 class _Labels:
@@ -134,8 +143,7 @@ class Metrics(Collector):
         facts = ("policy", "digest", "feature_version")
         models = GaugeMetricFamily("schedd_model_info", "The policies in use.", labels=facts)
         for policy, digest in self._models():
-            features = str(FEATURE_VERSION) if policy.startswith("decima") else ""
-            models.add_metric([policy, digest, features], 1)
+            models.add_metric([policy, digest, _feature_version(policy)], 1)
         yield models
 
     def _readings(self, standing: Standing, names: _Labels) -> Iterator[tuple[str, str, int]]:

@@ -1,5 +1,6 @@
 """The Python client."""
 
+import math
 import uuid
 from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeVar
@@ -13,7 +14,7 @@ from sim.errors import InputError
 
 DEFAULT_TARGET = "127.0.0.1:7450"
 LOADING_TIMEOUT_S = 600.0
-"""The daemon may have to compile a policy before it answers that it has switched."""
+"""The daemon may have to compile a policy before it can switch to it or plan with it."""
 
 _Response = TypeVar("_Response")
 _REFUSALS = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.NOT_FOUND)
@@ -76,10 +77,22 @@ class Client:
         request = pb.UpdateSettingsRequest(
             cluster=cluster, mode=wire_mode, policy=policy, reset=reset
         )
-        if policy:
-            self.settings()  # So that a daemon that is not there is not waited for as long.
-        timeout_s = max(self._timeout_s, LOADING_TIMEOUT_S) if policy else None
-        return list(self._call(self._stub.UpdateSettings, request, timeout_s).settings)
+        call = self._slow_call if policy else self._call
+        return list(call(self._stub.UpdateSettings, request).settings)
+
+    def plan_workload(self, request: pb.PlanWorkloadRequest) -> pb.PlanWorkloadResponse:
+        """A whole schedule, made ahead of time. No cluster is affected."""
+        budget_s = request.budget_s if 0 < request.budget_s < math.inf else 1.0
+        return self._slow_call(self._stub.PlanWorkload, request, budget_s)
+
+    def _slow_call(
+        self,
+        method: "grpc.UnaryUnaryMultiCallable[Any, _Response]",
+        request: Any,
+        more_s: float = 0,
+    ) -> _Response:
+        self.settings()  # So that a daemon that is not there is not waited for as long.
+        return self._call(method, request, self._timeout_s + LOADING_TIMEOUT_S + more_s)
 
     def _call(
         self,

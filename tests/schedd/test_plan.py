@@ -4,6 +4,7 @@ import grpc
 import pytest
 
 from policies.spear import instances
+from schedd import Client
 from schedd.v1 import scheduler_pb2 as pb
 from schedd.v1 import scheduler_pb2_grpc as pb_grpc
 from tests.builders import stage
@@ -50,9 +51,9 @@ def test_plan_names_a_task_that_can_never_fit(tmp_path):
 def plan_workload(tmp_path_factory):
     daemon = Daemon(tmp_path_factory.mktemp("state"))
     with daemon, grpc.insecure_channel(daemon.target) as channel:
-        call = pb_grpc.SchedulerServiceStub(channel).PlanWorkload
-        call(request(budget_s=0.01))  # It may have to compile.
-        yield call
+        with Client(daemon.target) as client:  # It waits, should the daemon have to compile.
+            assert client.plan_workload(request(budget_s=0.01)).stages
+        yield pb_grpc.SchedulerServiceStub(channel).PlanWorkload
 
 
 def request(**fields):

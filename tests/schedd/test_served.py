@@ -5,6 +5,7 @@ import threading
 import pytest
 
 from policies.catalog import load_policy
+from policies.decima.features import FEATURE_VERSION
 from policies.decima.weights import SHIPPED
 from schedd.scheduler import Options, Scheduler
 from schedd.v1 import scheduler_pb2 as pb
@@ -111,6 +112,8 @@ def test_another_replicas_mode_holds_at_once_and_its_policy_once_loaded(slow):
 def test_naming_a_model_again_reads_it_anew_and_a_bad_file_leaves_the_old_one(tmp_path):
     path = shutil.copy(SHIPPED, tmp_path / "model.safetensors")
     scheduler = Scheduler(Options(f"decima:{path}", policy_budget_s=600))
+    digest = load_policy("decima").digest
+    old = {"policy": f"decima:{path}", "digest": digest, "feature_version": str(FEATURE_VERSION)}
     path.write_bytes(b"half a file")
 
     with pytest.raises(InputError, match=r"model\.safetensors"):
@@ -118,3 +121,4 @@ def test_naming_a_model_again_reads_it_anew_and_a_bad_file_leaves_the_old_one(tm
 
     response = asyncio.run(scheduler.sync(whole_state(submitted("job"))))
     assert response.plan.policy == f"decima:{path}"
+    assert scheduler.metrics.registry.get_sample_value("schedd_model_info", old) == 1
