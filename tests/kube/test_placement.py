@@ -76,18 +76,18 @@ def test_prioritize_asks_the_placer_when_the_reserved_node_is_not_offered(placem
 
 @pytest.mark.kubernetes
 @pytest.mark.slow
-def test_the_real_scheduler_binds_pods_where_the_default_placement_says(bed, tmp_path):
+def test_the_real_scheduler_binds_pods_where_the_learned_placer_says(bed, tmp_path):
     names = [f"mixed-{index}" for index in range(len(NODES))]
     bed.run_all(
         bed.kubelet.add_node(node(name, cpu, f"{memory}Gi", **{GPU: gpus}))
         for name, (cpu, memory, gpus) in zip(names, NODES, strict=True)
     )
     bound = []
-    with bed.schedd(tmp_path, extender=True):
+    with bed.schedd(tmp_path, "--placement", "learned", extender=True):
         team = bed.namespace()
         for manifest in pods():
             (seen,) = bed.create(team, manifest)
             wait_until(lambda seen=seen: seen.node, "the pod to be bound")
             bound.append(names.index(seen.node))
 
-    assert bound == simulated(None)
+    assert bound == simulated("learned")
