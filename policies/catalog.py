@@ -5,7 +5,7 @@ from policies.extensions import extension_names, load_extension
 from sim.errors import InputError
 from sim.plan import Policy
 
-NAMES = (*BUILTIN_NAMES, "graphene", "spear")
+NAMES = (*BUILTIN_NAMES, "graphene", "spear", "deeprm")
 DEFAULT_SEARCH_CPU = 0.5
 
 
@@ -21,6 +21,10 @@ def load_policy(name: str, search_cpu: float = DEFAULT_SEARCH_CPU) -> Policy:
         from policies.spear.policy import load_spear
 
         return load_spear(name, search_cpu)
+    if family == "deeprm":
+        from policies.deeprm.policy import load_deeprm
+
+        return load_deeprm(name)
     if name == "graphene":
         from policies.graphene.policy import load_graphene
 

@@ -19,7 +19,6 @@ from benchmarks.packing.harness import (
 from benchmarks.packing.rules import PapersTetris, ShortestFirst
 from policies.catalog import load_policy
 from policies.deeprm.jobsets import Jobset
-from policies.deeprm.policy import load_deeprm
 
 LOADS = 1.1, 1.3
 WEIGHTS = [0.25, 0.5, 1, 2, 4, 16]
@@ -38,8 +37,8 @@ def rows_at(load: float) -> list[list[str]]:
     }
     others = {
         "`srpt`": partial(load_policy, "srpt"),
-        "`deeprm`": partial(load_deeprm, "deeprm"),
-        "`deeprm:jct`": partial(load_deeprm, "deeprm:jct"),
+        "`deeprm`": partial(load_policy, "deeprm"),
+        "`deeprm:jct`": partial(load_policy, "deeprm:jct"),
         "Holding rule, {} s and {} s".format(*holding.args): holding,
     }
 

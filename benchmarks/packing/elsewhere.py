@@ -17,7 +17,6 @@ from benchmarks.packing.harness import (
 from benchmarks.packing.rules import ShortestFirst
 from policies.catalog import load_policy
 from policies.deeprm.jobsets import Jobset
-from policies.deeprm.policy import load_deeprm
 from policies.guard import Guard
 
 JOBSETS = {
@@ -32,14 +31,14 @@ JOBSETS = {
 
 
 def row(label: str, tuning: list, among: list) -> list[str]:
-    deeprm = partial(load_deeprm, "deeprm")
+    deeprm = partial(load_policy, "deeprm")
     columns = [
         runs_of(partial(load_policy, "srpt"), among),
         runs_of(ShortestFirst, among),
         runs_of(tuned(tetris, [[0.5, 1, 2, 4, 16]], tuning), among),
         runs_of(deeprm, among),
         runs_of(deeprm, among, Guard(enabled=False)),
-        runs_of(partial(load_deeprm, "deeprm:jct"), among),
+        runs_of(partial(load_policy, "deeprm:jct"), among),
     ]
     return [label, *(f"{slowdowns(r).mean():.2f} / {jcts_s(r).mean():,.1f}" for r in columns)]
 

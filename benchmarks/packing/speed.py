@@ -9,7 +9,6 @@ import numpy as np
 
 from benchmarks.common import print_markdown
 from policies.catalog import load_policy
-from policies.deeprm.policy import load_deeprm
 from policies.placement.placers import load_placer
 from schedd.kube.nodes import Nodes
 from schedd.kube.shapes import read_node, read_shape
@@ -32,18 +31,18 @@ def placing(placement: str, count: int) -> Callable[[], object]:
     return partial(nodes.pack, room, [read_shape(pod("pod", requests={"memory": "4Gi"}))])
 
 
-def planning(policy: object, count: int) -> Callable[[], object]:
+def planning(policy: str, count: int) -> Callable[[], object]:
     """Every job waits, and half of them fit."""
     jobs = [submitted(str(n), stage(estimate_s=1 + n % 9), submitted_s=n) for n in range(count)]
-    return partial(policy.plan, snapshot_of(*jobs, slots=count // 2, now_s=count))
+    return partial(load_policy(policy).plan, snapshot_of(*jobs, slots=count // 2, now_s=count))
 
 
 def main() -> None:
     calls = {
         "A pod's node, `best-fit`": partial(placing, "best-fit"),
         "A pod's node, `learned`": partial(placing, "learned"),
-        "A plan of `deeprm`": partial(planning, load_deeprm("deeprm")),
-        "A plan of `tetris`": partial(planning, load_policy("tetris")),
+        "A plan of `deeprm`": partial(planning, "deeprm"),
+        "A plan of `tetris`": partial(planning, "tetris"),
     }
     rows = [[label, *(milliseconds(make(n)) for n in SIZES)] for label, make in calls.items()]
     print_markdown(["Nodes or jobs", *(f"{size:,}" for size in SIZES)], rows)

@@ -20,7 +20,7 @@ WEIGHTS = WeightsFormat("deeprm", FEATURE_VERSION, SHAPES)
 class DeepRM:
     name: str
     weights: Floats32
-    guarded: bool = True
+    guarded = quick = True
 
     @property
     def digest(self) -> str:

@@ -10,7 +10,7 @@ from policies.deeprm.features import FEATURES
 from policies.deeprm.jobsets import Jobset, generate
 from policies.deeprm.loop import run_as_served
 from policies.deeprm.network import HOLD, RANK
-from policies.deeprm.policy import WEIGHTS, DeepRM, load_deeprm
+from policies.deeprm.policy import WEIGHTS, DeepRM
 from policies.deeprm.recipe import train
 from policies.guard import Guard
 from policies.memory import new_memory
@@ -94,14 +94,14 @@ def test_each_objective_beats_tetris_on_the_papers_workload(name, most):
         runs = [simulate(script, policy) for script in among]
         return sum((run.jct_s / (run.alone_s if name == "deeprm" else 1)).sum() for run in runs)
 
-    assert cost(load_deeprm(name)) < most * cost(load_policy("tetris"))
+    assert cost(load_policy(name)) < most * cost(load_policy("tetris"))
 
 
 def test_a_long_job_is_held_while_short_ones_are_arriving():
     long = stage(estimate_s=14, resources={"slots": 3})
     jobs = submitted("long", long), submitted("short", submitted_s=1)
 
-    assert held(load_deeprm("deeprm"), *jobs) == [0]
+    assert held(load_policy("deeprm"), *jobs) == [0]
 
 
 def test_whatever_the_weights_some_jobs_are_never_held():
@@ -123,7 +123,7 @@ def test_odd_snapshots_get_a_valid_plan():
         for slots in (0, 4):
             snapshot = snapshot_of(*jobs, slots=slots, elastic=True)
 
-            plan = load_deeprm("deeprm").plan(snapshot)
+            plan = load_policy("deeprm").plan(snapshot)
 
             assert nonsense_in(snapshot, plan) == ""
             assert not holds_work_back(snapshot, plan)
@@ -134,7 +134,7 @@ def test_of_thousands_of_jobs_the_small_go_first_however_far_apart_their_sizes()
     jobs = [submitted(str(n), stage(tasks=50, estimate_s=s)) for n, s in enumerate(sizes_s)]
 
     for name in ("deeprm", "deeprm:jct"):
-        order = load_deeprm(name).plan(snapshot_of(*jobs, slots=100)).order
+        order = load_policy(name).plan(snapshot_of(*jobs, slots=100)).order
 
         assert np.corrcoef(np.log(sizes_s[order]), range(len(order)))[0, 1] > 0.95
 
@@ -148,7 +148,7 @@ def test_every_task_runs_even_under_weights_that_hold_all_they_can(world):
 
 
 def test_the_unit_of_time_does_not_matter_within_the_idle_limit():
-    jobset, policy = Jobset(1.2, step_s=1 / 8, whole_steps=False), load_deeprm("deeprm")
+    jobset, policy = Jobset(1.2, step_s=1 / 8, whole_steps=False), load_policy("deeprm")
     slow, fast = (scripts(replace(jobset, step_s=s), 1)[0] for s in (1 / 8, 1 / 32))
 
     assert simulate(slow, policy).jct_s == pytest.approx(4 * simulate(fast, policy).jct_s, rel=1e-4)
@@ -157,7 +157,7 @@ def test_the_unit_of_time_does_not_matter_within_the_idle_limit():
 @pytest.mark.slow
 @pytest.mark.parametrize("step_s", [1, 60])
 def test_the_training_loop_runs_the_policy_as_it_is_served(step_s):
-    policy, (script,) = load_deeprm("deeprm"), scripts(Jobset(1.3, steps=300, step_s=step_s), 1)
+    policy, (script,) = load_policy("deeprm"), scripts(Jobset(1.3, steps=300, step_s=step_s), 1)
     world, srpt = new_world(script, Knowledge.EXACT, 0), load_policy("srpt")
 
     run_as_served(world, new_memory(64), policy.weights, srpt.parameters, Guard())
@@ -174,9 +174,9 @@ def test_a_little_training_beats_srpt_and_its_weights_can_be_served(tmp_path):
     def slowdown(policy):
         return sum((r.jct_s / r.alone_s).sum() for r in (simulate(each, policy) for each in among))
 
-    own = load_deeprm(f"deeprm:{tmp_path}/own.safetensors")
+    own = load_policy(f"deeprm:{tmp_path}/own.safetensors")
     assert slowdown(own) < 0.9 * slowdown(load_policy("srpt"))
-    assert own.digest != load_deeprm("deeprm").digest
+    assert own.digest != load_policy("deeprm").digest
 
 
 def test_the_optimiser_finds_a_minimum_and_repeats_itself():
@@ -202,4 +202,4 @@ def test_a_jobset_has_the_load_that_was_asked_for():
 
 def test_weights_that_are_missing_are_refused():
     with pytest.raises(InputError, match="slowdwn: cannot be read as deeprm weights"):
-        load_deeprm("deeprm:slowdwn")
+        load_policy("deeprm:slowdwn")

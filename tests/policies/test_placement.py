@@ -77,7 +77,7 @@ def test_the_learned_choice_ignores_units_the_order_of_resources_idle_ones_and_a
         assert chosen == place(placer, *state, candidates)
 
 
-def test_the_learned_placer_beats_the_rules_on_clusters_that_it_never_saw():
+def test_the_learned_placer_beats_the_rules_on_new_clusters_like_those_of_its_training():
     workloads = [random_workload(np.random.default_rng([seed, 1])) for seed in range(60)]
     scripts, srpt = [pack(each, each.cluster) for each in workloads], load_policy("srpt")
 
