@@ -6,7 +6,6 @@ So a job that was thought small, wrongly or by a lie, sinks.
 
 import math
 
-from policies.batch import is_batch_job
 from policies.means import recall
 from policies.memory import (
     INNER_TASK,
@@ -23,7 +22,7 @@ from policies.memory import (
     recall_of_peers,
     usual_widening,
 )
-from policies.run_times import cautious_run_s, typical_run_s
+from policies.run_times import asks_for_enough, cautious_run_s, typical_run_s
 from sim.compiled import TINY, Row, Table, inlined
 from sim.keys import mix
 from sim.snapshot import Snapshot
@@ -52,7 +51,7 @@ def estimate(snapshot: Snapshot, memory: Table) -> None:
         _estimate_stages(snapshot, memory, job, stages, cold_task_s)
         for stage in stages:
             stage.typical_s = stage.task_s
-        if is_batch_job(snapshot, job) and not snapshot.trust_hints:
+        if not snapshot.trust_hints and asks_for_enough(snapshot, memory, job):
             stages[0].typical_s = typical_run_s(memory, job, stages[0])
         if not job.open:
             job.unseen_s = 0.0
@@ -109,7 +108,7 @@ def _prior(
     snapshot: Snapshot, memory: Table, job: Row, stage: Row, cold_task_s: float
 ) -> tuple[float, float]:
     """A task's duration before any has run, and how many finished tasks that is worth."""
-    if is_batch_job(snapshot, job):
+    if asks_for_enough(snapshot, memory, job):
         return cautious_run_s(memory, job, stage, snapshot.now_s), 1.0
     if job.history_key:
         remembered_s = recall(memory, mix(job.history_key, stage.signature), STAGE_TASK)

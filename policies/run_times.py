@@ -7,7 +7,8 @@ name), and the last runs with this signature too (the requested time and process
 
 import math
 
-from policies.means import recall_blended
+from policies.batch import is_batch_job
+from policies.means import recall, recall_blended
 from policies.memory import (
     FRACTION_USED,
     LOG_FRACTION_USED,
@@ -17,9 +18,22 @@ from policies.memory import (
 )
 from sim.compiled import Row, Table, inlined
 from sim.keys import mix
+from sim.snapshot import Snapshot
 
 QUEUE_WORTH_IN_RUNS = 1.0
 FINGERPRINT_WORTH_IN_RUNS = 0.5
+OVERRUN_ALLOWED = 1.1
+"""A batch system takes a moment to end a job at its limit."""
+
+
+@inlined
+def asks_for_enough(snapshot: Snapshot, memory: Table, job: Row) -> bool:
+    """False for any but a batch job, and for one whose past runs show its request to be false."""
+    if not is_batch_job(snapshot, job):
+        return False
+    stage = snapshot.stages[job.first_stage]
+    remembered_s = recall(memory, mix(job.history_key, stage.signature), STAGE_TASK)
+    return not remembered_s > OVERRUN_ALLOWED * stage.hint_s
 
 
 @inlined

@@ -63,9 +63,9 @@ def test_a_job_that_outlives_its_estimate_is_expected_to_use_its_request():
 
 
 def test_asking_for_too_little_gains_nothing_and_costs_others_nothing():
-    memory = after_runs(asking(1), *[100] * 8)
+    memory = after_runs(asking(1), 100)
 
-    assert estimates_s(memory, asking(1)) == pytest.approx((100, 100), rel=0.1)
+    assert estimates_s(memory, asking(1)) == pytest.approx((100, 100))
     assert estimates_s(memory, asking(1, "bob")) == pytest.approx((1, 1))
 
 
