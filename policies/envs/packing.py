@@ -1,33 +1,28 @@
-"""`schedd/Packing-v0`: start one of the waiting jobs on a pool of several resources, or wait.
-
-The workload follows Mao et al., "Resource Management with Deep Reinforcement Learning" (2016).
-"""
+"""`schedd/Packing-v0`: start one of the waiting jobs on a pool of several resources, or wait."""
 
 import math
 
 import numpy as np
 from gymnasium import spaces
 
+from policies.deeprm.jobsets import LONG_STEPS, Jobset, generate
 from policies.envs.base import Mask, Observation, SchedulingEnv, check_positive, unit_box
 from policies.listing import plan_in_order
-from sim.cluster import Cluster, NodeGroup
 from sim.compiled import Floats
-from sim.workload import Dag, Job, Stage, Workload
+from sim.workload import Workload
 
-UNITS = 20
+UNITS = 10
 """Of each resource."""
-SHORT_S, LONG_S, LONG_FRACTION = (1, 3), (10, 15), 0.2
-DOMINANT_UNITS, OTHER_UNITS = (5, 10), (1, 2)
-HORIZON_S = LONG_S[1]
+HORIZON_S = LONG_STEPS[1]
 
 
 class Packing(SchedulingEnv):
     def __init__(
-        self, jobs: int = 50, resources: int = 2, load: float = 0.7, window: int = 10
+        self, seconds: int = 50, resources: int = 2, load: float = 0.7, window: int = 10
     ) -> None:
-        check_positive(jobs=jobs, resources=resources, load=load, window=window)
-        self._jobs, self._load, self._window = jobs, load, window
-        self._names = [f"resource-{index:04}" for index in range(resources)]
+        check_positive(seconds=seconds, resources=resources, load=load, window=window)
+        self._jobset = Jobset(load, steps=seconds, resources=resources, units=UNITS)
+        self._window = window
         self.action_space = spaces.Discrete(window + 1)
         self.observation_space = spaces.Dict(
             free=unit_box(HORIZON_S, resources),
@@ -44,28 +39,7 @@ class Packing(SchedulingEnv):
         return mask
 
     def _draw_workload(self) -> Workload:
-        random, count, resources = self.np_random, self._jobs, len(self._names)
-
-        def between(bounds: tuple[int, int], *shape: int) -> Floats:
-            return random.integers(*bounds, shape, endpoint=True).astype(np.float64)
-
-        is_long = random.random(count) < LONG_FRACTION
-        durations_s = np.where(is_long, between(LONG_S, count), between(SHORT_S, count))
-        demands = between(OTHER_UNITS, count, resources)
-        demands[range(count), random.integers(resources, size=count)] = between(
-            DOMINANT_UNITS, count
-        )
-        gap_s = (durations_s * demands.mean(axis=1)).mean() / (UNITS * self._load)
-        arrivals_s = np.floor(random.exponential(gap_s, count).cumsum())
-        jobs = [
-            Job("job", arrival_s, Dag((Stage("0", duration_s, resources=self._named(demand)),)))
-            for arrival_s, duration_s, demand in zip(arrivals_s, durations_s, demands, strict=True)
-        ]
-        pool = NodeGroup(1, dict.fromkeys(self._names, UNITS))
-        return Workload("packing", jobs, Cluster((pool,)))
-
-    def _named(self, demand: Floats) -> dict[str, float]:
-        return dict(zip(self._names, demand.tolist(), strict=True))
+        return generate(self._jobset, self.np_random)
 
     def _begin_decision(self) -> None:
         while True:
@@ -101,12 +75,12 @@ class Packing(SchedulingEnv):
 
     def _observation(self) -> Observation:
         snapshot, shown = self._episode.snapshot, self._waiting[: self._window]
-        waiting = np.zeros((self._window, 1 + len(self._names)), np.float32)
+        waiting = np.zeros((self._window, 1 + self._jobset.resources), np.float32)
         waiting[: len(shown), 0] = snapshot.stages["task_s"][shown] / HORIZON_S
         waiting[: len(shown), 1:] = snapshot.demands[shown] / UNITS
-        backlog = (len(self._waiting) - len(shown)) / self._jobs
+        hidden = len(self._waiting) - len(shown)
         return {
             "free": (self._free() / UNITS).astype(np.float32),
             "waiting": waiting,
-            "backlog": np.array([backlog], np.float32),
+            "backlog": np.array([hidden / (hidden + self._window)], np.float32),
         }

@@ -38,9 +38,9 @@ def test_gymnasiums_checker_has_no_complaint(name):
     check_env(gymnasium.make(name).unwrapped)
 
 
-@pytest.mark.parametrize("name", [DAG, PACKING])
-def test_any_agent_finishes_even_in_a_narrow_window_and_with_masked_actions(name):
-    env = gymnasium.make(name, jobs=6, load=5.0, window=3)
+@pytest.mark.parametrize(("name", "size"), [(DAG, {"jobs": 6}), (PACKING, {"seconds": 6})])
+def test_any_agent_finishes_even_in_a_narrow_window_and_with_masked_actions(name, size):
+    env = gymnasium.make(name, load=5.0, window=3, **size)
 
     assert play(env, lambda _, mask: env.action_space.sample(mask)) < 0
     assert play(env, lambda _, mask: mask.argmin()) == play(env, lambda _, mask: mask.argmax())
@@ -68,7 +68,7 @@ def test_a_stage_can_be_chosen_only_once_its_parents_have_left_the_window():
 
 
 def test_an_agent_that_starts_the_oldest_job_that_fits_gets_fifos_slowdown():
-    env = gymnasium.make(PACKING, load=1.5, resources=3, window=50)
+    env = gymnasium.make(PACKING, load=1.5, resources=3, window=99)
 
     total = play(env, lambda _, mask: mask.argmax())
 
@@ -77,12 +77,18 @@ def test_an_agent_that_starts_the_oldest_job_that_fits_gets_fifos_slowdown():
 
 
 def test_an_agent_that_always_waits_runs_one_job_at_a_time():
-    env = gymnasium.make(PACKING, jobs=8, load=5.0)
+    env = gymnasium.make(PACKING, seconds=4, load=5.0)
 
     play(env, lambda _, mask: np.flatnonzero(mask)[-1])
 
     outcomes = np.sort(env.unwrapped._episode.world.outcomes, order="start_s")
     assert (outcomes["start_s"][1:] >= outcomes["end_s"][:-1]).all()
+
+
+@pytest.mark.parametrize(("name", "total"), [(DAG, -123.872), (PACKING, -4.6167)])
+def test_a_version_keeps_its_results(name, total):
+    """If this fails, the engine or a generator has changed: raise the version in the id."""
+    assert play(gymnasium.make(name), lambda _, mask: mask.argmax()) == pytest.approx(total, 1e-4)
 
 
 def test_bad_arguments_are_refused():
