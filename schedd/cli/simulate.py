@@ -1,5 +1,7 @@
 """`simulate` and `replay`: one simulated cluster, scheduled here or by a daemon."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Iterable
@@ -62,6 +64,9 @@ def simulate(
     as_json: flags.Json = False,
 ) -> None:
     """Replay traces under several policies, with the same arrivals and the same random draws."""
+    gc.set_threshold(100_000)  # A long trace is millions of objects, and none is garbage.
+    atexit.register(gc.freeze)  # Or the interpreter scans them all once more as it exits.
+
     from schedd.traces import read_trace
     from schedd.whatif.scenario import Changes
     from schedd.whatif.setup import Question, set_up
