@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -56,5 +57,5 @@ def change(runs: Sequence[Results], baselines: Sequence[Results]) -> str:
 
 
 def print_markdown(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for row in [headings, ["---"] * len(headings), *rows]:
-        print(f"| {' | '.join(map(str, row))} |")
+    for row in chain([headings, ["---"] * len(headings)], rows):
+        print(f"| {' | '.join(map(str, row))} |", flush=True)

@@ -171,7 +171,7 @@ def test_spear_lets_a_small_query_pass_a_large_one(driver, gate, tmp_path):
             gate.expect(blocker=4)
         relay.settle()
         gate.open("blocker")
-        gate.expect(blocker=4, small=1, large=3)
+        gate.expect(small=1, large=3)
         gate.open()
         assert [result.result() for result in results] == [4, 40, 1]
         assert daemon.metric("schedd_model_info", policy="spear") == 1
