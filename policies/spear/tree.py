@@ -65,7 +65,7 @@ class Settings(NamedTuple):
     tolerance: float = 0.4
     """A child may cost this much more than its parent."""
     tree_size: int = 16
-    patience: int = 100
+    patience: int = 40
     """Iterations without a gain before a restart, for each turn of the order."""
 
 

@@ -96,7 +96,7 @@ def test_spear_finds_an_order_that_srpt_does_not(bed, tmp_path):
         wait_until(
             lambda: (
                 [each.name for each in client.jobs() if each.ready_tasks]
-                == ["wide", "wider", "long"]
+                == [f"{team}/{name}" for name in ("wide", "wider", "long")]
             ),
             "the search to put the long job last",
         )
