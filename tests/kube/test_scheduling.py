@@ -88,7 +88,7 @@ def test_spear_finds_an_order_that_srpt_does_not(bed, tmp_path):
         team = bed.namespace()
         (blocker,) = bed.create(team, pod("blocker", cpu=2))
         wait_until(lambda: blocker.node, "the node to be full")
-        jobs = {"long": (1, "9m"), "wide": (2, "5m"), "wider": (2, "5.5m")}
+        jobs = {"long": (1, "6.5m"), "wide": (2, "5m"), "wider": (2, "5.2m")}
         long, wide, wider = bed.create(
             team,
             *(pod(n, cpu=cpu, annotations={names.DURATION: s}) for n, (cpu, s) in jobs.items()),

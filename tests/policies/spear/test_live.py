@@ -55,9 +55,11 @@ def test_the_search_plans_around_tasks_that_are_running():
 
 def test_with_several_jobs_the_objective_is_their_mean():
     """srpt would start the long job, which has the least work, and waste the slot beside it."""
-    long = submitted("long", stage(estimate_s=9.0))
+    long = submitted("long", stage(estimate_s=6.5))
     wide = [submitted(f"wide-{n}", stage(estimate_s=5.0, resources={"slots": 2})) for n in (1, 2)]
-    plan = load_policy("spear").plan(snapshot_of(long, *wide, slots=2))
+    snapshot = snapshot_of(long, *wide, slots=2)
+    assert load_policy("srpt").plan(snapshot).order[0] == 0
+    plan = load_policy("spear").plan(snapshot)
     assert plan.entries["stage"][-1] == plan.order[-1] == 0
 
 
