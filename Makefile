@@ -5,13 +5,20 @@ MAVEN = $(shell scripts/tool.sh mvn maven) --batch-mode --quiet --file spark/pom
 BUF = $(shell scripts/tool.sh buf buf)
 HELM = $(shell scripts/tool.sh helm kubernetes-helm)
 
-.PHONY: demo test quick lint proto spark-jar
+.PHONY: demo test test-real test-core quick lint proto spark-jar
 
 demo: .venv/runtime-installed
 	@$(BIN)/python -m schedd.demo
 
-test: lint
-	$(BIN)/pytest
+# Tests on real parts mostly wait, so the others run beside them, at a lower priority.
+test: .venv/dev-installed
+	$(MAKE) --jobs=2 --keep-going test-real test-core
+
+test-real: lint
+	$(BIN)/pytest -m "spark or kubernetes"
+
+test-core: .venv/dev-installed
+	nice $(BIN)/pytest -m "not (spark or kubernetes)"
 
 quick: .venv/dev-installed
 	$(BIN)/pytest -m "not (slow or spark or kubernetes)"
@@ -45,5 +52,5 @@ $(BIN)/pip:
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
-		--constraint constraints.txt --editable ".[dev,train]"
+		--constraint constraints.txt --editable ".[dev,ray,train]"
 	@touch $@ .venv/runtime-installed
