@@ -21,8 +21,8 @@ from policies.catalog import load_policy
 from policies.deeprm.jobsets import Jobset
 
 LOADS = 1.1, 1.3
-WEIGHTS = [0.25, 0.5, 1, 2, 4, 16]
-LULLS_S, PATIENCES_S = [2, 3, 4, 6], [20, 40, 80]
+WEIGHTS = [0.5, 1, 2, 4, 8, 16, 64]
+LULLS_S, PATIENCES_S = [3, 5, 7, 10], [40, 80, 160]
 
 
 def rows_at(load: float) -> list[list[str]]:
