@@ -31,6 +31,8 @@ are bounded, so that far from the training data it is a plain function of a job'
 MOST_TASK_LENGTHS, MOST_SPANS = 2.0, 8.0
 """A hold ends this soon after the last arrival: in lengths of the task that is held, and in spans
 from the first arrival to the last. So a lone job or a batch, which has no span, is never held."""
+LEAST_HELD_SHARE = 0.15
+"""A stage that would take less of the cluster than this is in nobody's way for long."""
 
 
 @kernel
@@ -60,12 +62,13 @@ def _hold_back(
     for job in snapshot.jobs:
         lowest_priority = min(lowest_priority, job.priority)
     for entry in plan.entries:
-        row: int = entry.stage
+        row = entry.stage
         stage = snapshot.stages[row]
         job = snapshot.jobs[stage.job]
         tasks = _tasks_that_fit(snapshot, row, free)
+        is_large = tasks * stage.task_share >= LEAST_HELD_SHARE
         # The guard would put a higher priority first, but it would not lift the hold.
-        if tasks and not job.running and job.priority == lowest_priority:
+        if is_large and not job.running and job.priority == lowest_priority:
             describe_job(snapshot, crowd, job, features)
             describe_stage(snapshot, crowd, row, free, features)
             features[PASSES] = passes

@@ -21,8 +21,8 @@ from sim.engine import Knowledge, Script, new_world, pack
 from sim.results import Results
 from sim.workload import Workload
 
-SETTINGS = Settings(steps=300, nudges=300, nudge_size=0.1, learning_rate=0.05)
-TRAINING, VALIDATION = range(1000, 4000), range(600)
+SETTINGS = Settings(steps=250, nudges=120, nudge_size=0.1, learning_rate=0.04)
+TRAINING, VALIDATION = range(1000, 4000), range(400)
 """The seeds of the episodes."""
 
 
@@ -62,8 +62,8 @@ def _random_workload(random: np.random.Generator) -> Workload:
         steps = int(random.choice([50, 50, 50, 150]))
         return jobsets.generate(jobsets.Jobset(load, steps), random)
     if kind < 0.9:
-        units = int(random.choice([10, 15, 20, 40, 80]))
-        resources, steps = int(random.integers(1, 4)), int(random.integers(300, 1000)) // units
+        units = int(random.choice([10, 15, 20, 30, 50]))
+        resources, steps = int(random.integers(1, 4)), int(random.integers(400, 1400)) // units
         jobset = jobsets.Jobset(load, steps, resources=resources, units=units, whole_steps=False)
         return jobsets.generate(jobset, random)
     queries = generator.Scenario(

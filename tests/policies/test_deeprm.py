@@ -33,8 +33,8 @@ def holder():
     return DeepRM("holder", weights)
 
 
-def held(policy, *events, now_s=1.0):
-    entries = policy.plan(snapshot_of(*events, now_s=now_s)).entries
+def held(policy, *events, now_s=1.0, slots=4):
+    entries = policy.plan(snapshot_of(*events, now_s=now_s, slots=slots)).entries
     return sorted(entries["stage"][entries["not_before_s"] > now_s].tolist())
 
 
@@ -109,6 +109,7 @@ def test_whatever_the_weights_some_jobs_are_never_held():
 
     assert held(holder(), first, second) == [0, 1]
     assert held(holder(), first, second, now_s=3.0) == []
+    assert held(holder(), first, second, slots=100) == []
     assert held(holder(), first, now_s=0.0) == []
     assert held(holder(), first, submitted("in the same batch"), now_s=0.0) == []
     assert held(holder(), first, second, progressed("first", running=1)) == [1]
