@@ -13,7 +13,7 @@ from typing import NamedTuple
 from sim.cluster import Cluster, NodeGroup, Resources
 from sim.errors import InputError
 from sim.traces.columns import COUNT, NUMBER, TEXT, Column, Row, Rows, keys_of
-from sim.traces.sizing import peak_use
+from sim.traces.sizing import peak_use, unhindered_uses
 from sim.traces.table import Table
 from sim.workload import MAX_TASKS, Dag, Job, Stage, Workload
 
@@ -34,6 +34,7 @@ MACHINE = {"cpu": 96.0, "memory": 100.0}
 
 _LOST_EDGE = "dependency to or from a task that is skipped or missing"
 _CUT_NAME_LENGTH = 50
+_INSTANT_S = 1e-3
 _TASK_AND_PARENTS = re.compile(r"[a-z]+(\d+)((?:_\d+)*)(?:_.*)?", re.IGNORECASE)
 _ROW = re.compile(r"^\W*[a-z][\w=+/]*\W+[\d.,' ]*\W+j_\d+\W", re.IGNORECASE | re.MULTILINE)
 _COLUMNS = {
@@ -79,18 +80,17 @@ def read(table: Table) -> Workload:
             tasks_of[row["job"]].append(_task(row))
 
     rows.skipped["job with no usable task"] = len(incomplete - tasks_of.keys())
-    cluster = _cluster([task for tasks in tasks_of.values() for task in tasks])
     jobs = [
         job
         for name in list(tasks_of)
         if (job := _job(name, tasks_of.pop(name), name not in incomplete, rows.skipped))
     ]
+    cluster = _cluster(jobs)
     machines = cluster.node_groups[0].count
     assumptions = (
-        f"The cluster is {machines:,} of Alibaba's 96-core machines: enough for the most that its "
-        "tasks held at once.",
+        f"The cluster is {machines:,} of Alibaba's 96-core machines: enough that no task waits.",
         "A job arrives when its first task started, as there are no submit times.",
-        "Every instance runs from its task's start to its end, which can include waiting.",
+        "Every instance runs from its task's start, or its parents' end if later, to its end.",
     )
     return Workload(
         name=table.path.name,
@@ -121,14 +121,8 @@ def _resources(plan_cpu: float, plan_memory: float) -> Resources:
     return MappingProxyType({"cpu": plan_cpu / 100, "memory": plan_memory})
 
 
-def _cluster(tasks: Sequence[_Task]) -> Cluster:
-    machines = max(
-        peak_use(
-            (task.start_s, task.end_s, task.instances * task.resources[name]) for task in tasks
-        )
-        / amount
-        for name, amount in MACHINE.items()
-    )
+def _cluster(jobs: Sequence[Job]) -> Cluster:
+    machines = max(peak_use(unhindered_uses(jobs, name)) / each for name, each in MACHINE.items())
     return Cluster((NodeGroup(max(1, math.ceil(machines)), MACHINE),))
 
 
@@ -173,17 +167,22 @@ def _dag(
     tasks: Sequence[_Task], parents: Mapping[str, list[str]], names_of: Mapping[str, list[str]]
 ) -> Dag | None:
     """None if there is a cycle."""
-    stages = tuple(
-        Stage(
+    ends_s = {task.name: task.end_s for task in tasks}
+
+    def stage(task: _Task) -> Stage:
+        its_parents = tuple(name for number in parents[task.name] for name in names_of[number])
+        # Most tasks "start" with their job. Their wait for their parents is not work.
+        ready_s = max((ends_s[name] for name in its_parents), default=0.0)
+        return Stage(
             id=task.name,
             duration_s=task.end_s - task.start_s,
+            limit_s=max(task.end_s - ready_s, _INSTANT_S) if ready_s > task.start_s else math.inf,
             tasks=task.instances,
-            parents=tuple(name for number in parents[task.name] for name in names_of[number]),
+            parents=its_parents,
             resources=task.resources,
         )
-        for task in tasks
-    )
+
     try:
-        return Dag(stages)
+        return Dag(tuple(map(stage, tasks)))
     except InputError:
         return None

@@ -23,15 +23,15 @@ def peak_use(uses: Iterable[Use]) -> float:
     return round(float(in_order.cumsum().max(initial=0)), 6)
 
 
-def unhindered_uses(jobs: Iterable[Job]) -> Iterator[Use]:
-    """The slots that each stage would hold if no task ever waited for room."""
+def unhindered_uses(jobs: Iterable[Job], resource: str = SLOTS) -> Iterator[Use]:
+    """What each stage would hold if no task ever waited for room."""
     for job in jobs:
         ends_s: dict[str, float] = {}
         for stage in job.dag.stages:
             ready_s = max((ends_s[parent] for parent in stage.parents), default=job.arrival_s)
             start_s = ready_s + stage.delay_s
-            ends_s[stage.id] = start_s + stage.duration_s
-            yield start_s, ends_s[stage.id], stage.tasks * stage.resources[SLOTS]
+            ends_s[stage.id] = start_s + min(stage.duration_s, stage.limit_s)
+            yield start_s, ends_s[stage.id], stage.tasks * stage.resources[resource]
 
 
 def assumed_pool(slots: float, basis: str) -> tuple[Cluster, str]:

@@ -1,3 +1,6 @@
+from policies.catalog import load_policy
+from policies.simulation import simulate
+from sim.engine import pack
 from sim.traces.alibaba import TITLES
 from tests.sim.traces.samples import ALIBABA
 
@@ -20,6 +23,17 @@ def test_names_give_the_dag_and_instances_the_tasks(read):
     assert (job.arrival_s, job.recorded_jct_s) == (100, 50)
     assert lone.dag.stages[0].resources == {"cpu": 1, "memory": 0}
     assert workload.skipped == {}
+
+
+def test_a_wait_for_parents_is_not_replayed_as_work(read):
+    workload = read(
+        "M1,96,j_1,1,Terminated,10,20,100,0.1\nR2_1,96,j_1,1,Terminated,10,25,100,0.1\n"
+    )
+
+    results = simulate(pack(workload, workload.cluster), load_policy("fifo"))
+
+    assert results.jct_s.tolist() == [workload.jobs[0].recorded_jct_s] == [15]
+    assert workload.cluster.capacity["cpu"] == 96
 
 
 def test_a_header_may_have_been_added(read):
