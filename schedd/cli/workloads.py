@@ -12,7 +12,7 @@ from sim.errors import InputError
 Columns = Annotated[
     str | None,
     typer.Option(
-        help="The columns of a table with no header, such as JobID,User,Submit,Start,End,NCPUS.",
+        help="Names for a table's columns, in order, such as JobID,User,Submit,Start,End,NCPUS.",
         metavar="NAME,...",
     ),
 ]

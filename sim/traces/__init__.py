@@ -18,7 +18,7 @@ from sim.traces import (
     wfformat,
 )
 from sim.traces.document import has_known_key, parse_documents, shown, starts_as_document
-from sim.traces.table import Table, find_table, headless_table
+from sim.traces.table import Table, could_be_headings, find_table, headless_table
 from sim.traces.text import read_opening, read_text
 from sim.workload import Dag, Workload
 
@@ -35,7 +35,7 @@ def read_workload(
 ) -> Workload:
     """`profiles` supplies the jobs that an arrival sequence names.
 
-    `columns` names the columns of a table that has no header, with commas between them.
+    `columns` names the columns of a table, in place of any header, with commas between them.
     """
     with located(path):
         if not path.exists():
@@ -103,6 +103,12 @@ def _find_table(path: Path, opening: str) -> Table | None:
         return table
     if alibaba.lacks_header(opening) and (table := headless_table(path, alibaba.TITLES)):
         return table
+    headings = re.split(r"[,;|\t]", opening.strip().partition("\n")[0])
+    if could_be_headings(headings) and not has_known_key(opening):
+        raise InputError(
+            f"its headings are not ones that schedd knows: {', '.join(headings)[:200]}; rename "
+            "its columns in order, as in --columns id,name,user,submit,start,end,cpus"
+        )
     if sacct.lacks_header(opening):
         raise InputError(
             "it looks like the output of sacct with no header; name its columns in order, as in "
@@ -115,7 +121,8 @@ def _read_table(table: Table, profiles: Mapping[str, Dag] | None) -> Workload:
     keys = set(table.keys)
     if alibaba.is_header(keys):
         return alibaba.read(table)
-    if sacct.is_header(keys) and keys & job_table.SIZE_AND_TIME_KEYS <= sacct.KEYS:
+    # Any CSV may have a job id and a start. Of its other headings, sacct prints only Priority.
+    if sacct.is_header(keys) and keys & job_table.KEYS <= sacct.KEYS | {"priority"}:
         return sacct.read(table)
     if profiles is not None and sequence.is_header(keys):
         return sequence.read(table, profiles)

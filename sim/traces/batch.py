@@ -95,7 +95,7 @@ def sized_by_use(name: str, jobs: Sequence[Job]) -> Workload:
     if any(job.recorded_wait_s is not None for job in jobs):
         basis = "the most that its jobs held at once"
     else:
-        basis = "enough that no job waits, as no start is recorded"
+        basis = "enough that no job waits, as no waits are recorded"
     cluster, size = assumed_pool(max(peak_use(_uses(jobs)), largest_task(jobs)), basis)
     assumptions = [size]
     if queues := _queues(jobs):

@@ -25,7 +25,7 @@ FORMAT = "csv"
 
 
 def _timed(*keys: str) -> list[str]:
-    suffixes = ("", "time", "at", "s", "sec", "seconds", "times", "timeseconds")
+    suffixes = ("", "time", "at", "date", "s", "sec", "seconds", "times", "timeseconds")
     return [key + suffix for key in keys for suffix in suffixes]
 
 
@@ -35,15 +35,17 @@ def _read_priority(_: Notation, text: str) -> int:
     return priority
 
 
+_ARRIVALS = (*_timed("arrival", "submit", "submitted", "submission"), "queuedat", "createdat")
+_SLOTS = ("slots", "cpus", "cpu", "cores", "ncpus", "numcpus", "vcpus", "processors", "procs")
 _COLUMNS = {
     "id": Column(TEXT, ("jobid", "id")),
     "name": Column(TEXT, ("name", "jobname", "job")),
-    "arrival": Column(MOMENT, _timed("arrival", "submit", "submitted", "submission"), True),
+    "arrival": Column(MOMENT, _ARRIVALS, True),
     "start": Column(MOMENT, _timed("start", "started")),
-    "end": Column(MOMENT, _timed("end", "ended", "finish", "finished")),
+    "end": Column(MOMENT, [*_timed("end", "ended", "finish", "finished"), "completedat"]),
     "duration": Column(DURATION, _timed("duration", "runtime", "elapsed")),
     "estimate": Column(DURATION, _timed("estimate", "timelimit", "requestedtime")),
-    "slots": Column(NUMBER, ("slots", "cpus", "cpu", "cores", "ncpus", "processors", "procs")),
+    "slots": Column(NUMBER, _SLOTS),
     "tasks": Column(COUNT, ("tasks",)),
     "user": Column(TEXT, ("user", "owner")),
     "queue": Column(TEXT, ("queue", "partition")),
@@ -51,7 +53,6 @@ _COLUMNS = {
 }
 _TIMES = ("arrival", "start", "end", "duration")
 KEYS = keys_of(_COLUMNS.values())
-SIZE_AND_TIME_KEYS = keys_of(_COLUMNS[name] for name in ("slots", *_TIMES))
 
 
 def is_header(keys: set[str]) -> bool:
@@ -68,12 +69,15 @@ def read(table: Table) -> Workload:
         notes.append("There is no arrival column, so a job arrives when it started, or at zero.")
     if not rows.has("slots"):
         notes.append("There is no slots column, so each task takes one slot.")
-    if rows.unused_titles:
-        notes.append(f"These columns are not used: {', '.join(rows.unused_titles)}.")
+    if not any(map(rows.has, ("name", "user", "estimate"))):
+        notes.append("There is no name, user or estimate column to tell long jobs from short ones.")
     missing = (
         "it has no durations; add a column named duration, or start and end, "
         "or give the profiles that its jobs name with --profiles FILE"
     )
+    if unused := ", ".join(rows.unused_titles):
+        notes.append(f"These columns are not used: {unused}. --columns renames them.")
+        missing += f". {notes[-1]}"
     return replace(
         workload,
         format=FORMAT,

@@ -101,8 +101,14 @@ def headless_table(path: Path, titles: Sequence[str]) -> Table | None:
                 above = next((i for i, row in enumerate(rows) if sum(map(bool, row)) > 1), 0)
                 named = [*titles, *[""] * (width - len(titles))]
                 quoted = _is_quoted(lines[above], separator)
+                above += could_be_headings(rows[above])
                 best, most_rows = Table(path, named, separator, above, quoted), count
     return best
+
+
+def could_be_headings(cells: Sequence[str]) -> bool:
+    """Every job's row holds some time or number."""
+    return sum(map(bool, cells)) > 2 and not any(map(str.isdigit, "".join(cells)))
 
 
 def _is_decoration(cells: Sequence[str], keys: Sequence[str]) -> bool:

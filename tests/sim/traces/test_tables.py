@@ -159,9 +159,10 @@ def test_a_csv_says_what_it_lacked_and_what_was_not_used(read):
 
     assert [job.name for job in workload.jobs] == ["1.5", "1.6"]
     assert workload.assumptions == (
-        "The cluster is one pool of 2 slots: enough that no job waits, as no start is recorded.",
+        "The cluster is one pool of 2 slots: enough that no job waits, as no waits are recorded.",
         "There is no slots column, so each task takes one slot.",
-        "These columns are not used: memory.",
+        "There is no name, user or estimate column to tell long jobs from short ones.",
+        "These columns are not used: memory. --columns renames them.",
     )
 
 
@@ -176,17 +177,34 @@ def test_an_end_and_a_duration_give_the_wait(read):
 
 
 def test_columns_can_be_named_over_a_header_that_is_not_known(read):
-    workload = read("what,when,how long\na,0,10\nb,1,5\n", columns="name,arrival,duration")
+    table = "what,when,how long\n1,0,00:00:10\n2,1,00:00:05\n"
+    with pytest.raises(InputError, match=r"schedd knows: what, when, how long; .*--columns"):
+        read(table)
 
-    assert [job.name for job in workload.jobs] == ["a", "b"]
-    assert workload.skipped == {"row with unreadable arrival, as on line 1": 1}
+    workload = read(table, columns="name,arrival,duration")
+
+    assert [job.name for job in workload.jobs] == ["1", "2"]
+    assert workload.skipped == {}
+
+
+def test_a_csv_is_not_taken_for_sacct_because_it_has_a_job_id(read):
+    (job,) = read("job_id,name,queue,submit,start,end,estimate\netl.1,etl,night,0,5,15,60\n").jobs
+
+    assert (job.fingerprint, job.queue, job.dag.stages[0].estimate_s) == ("/etl", "night", 60)
+
+
+def test_the_headings_that_databases_use_are_known(read):
+    (job,) = read("created_at,start_date,completed_at,num_cpus\n1,5,15,4\n").jobs
+
+    assert (job.recorded_wait_s, job.recorded_jct_s) == (4, 14)
+    assert job.dag.stages[0].resources == {"slots": 4}
 
 
 def test_a_csv_with_no_durations_is_counted_but_says_how_to_supply_them(read):
-    workload = read("name,arrival\na,0\nb,5\n")
+    workload = read("name,arrival,minutes\na,0,1\nb,5,1\n")
 
     assert len(workload.jobs) == 2
-    with pytest.raises(InputError, match="add a column named duration"):
+    with pytest.raises(InputError, match=r"add a column named duration.*not used: minutes"):
         workload.check_durations()
 
 
