@@ -68,6 +68,7 @@ def simulate(
     atexit.register(gc.freeze)  # Or the interpreter scans them all once more as it exits.
 
     from schedd.traces import read_trace
+    from schedd.whatif.assumptions import assumptions_of
     from schedd.whatif.scenario import Changes
     from schedd.whatif.setup import Question, set_up
     from schedd.whatif.study import conduct
@@ -94,7 +95,7 @@ def simulate(
         workload = read_trace(file, dags, columns)
         with located(file):
             setup = set_up(name, workload, question)
-            print_notes(name, workload, setup.assumptions)
+            print_notes(name, workload, assumptions_of(setup))
             with working_on(name):
                 studies.append(conduct(setup))
 

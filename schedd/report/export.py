@@ -26,7 +26,7 @@ def write_jobs(studies: Iterable[Study], file: TextIO) -> None:
             columns = (column.round(6).tolist() for column in times)
             for job, ended, *times_s in zip(jobs, counted, *columns, strict=True):
                 names = map(as_text, (job.name, job.queue, job.user))
-                status = "succeeded" if job.succeeded else "failed" if ended else "unfinished"
+                status = "finished" if job.succeeded else "failed" if ended else "unfinished"
                 writer.writerow([*labels, *names, status, *times_s, job.recorded_jct_s])
 
 

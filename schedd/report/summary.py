@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from schedd.report.page import Html, note, prose, section, table, tag
 from schedd.whatif.accuracy import EstimatorError
+from schedd.whatif.assumptions import assumptions_of
 from schedd.whatif.runs import Run
 from schedd.whatif.study import Study
 from schedd.whatif.verdict import NEGLIGIBLE
@@ -47,7 +48,7 @@ def _tiles(study: Study) -> Iterator[tuple[str, str, str]]:
         ):
             before, after = study.baseline.summary[figure], best.summary[figure]
             detail = f"{duration(before)} → {duration(after)}"
-            yield f"{title}, {best.contender.policy}", change(before, after), detail
+            yield f"{title}, {study.name_of(best)}", change(before, after), detail
     if check := study.simulator_error:
         yield "Simulator's error", percent(check.error, signed=True), "of the recorded mean JCT"
     else:
@@ -151,5 +152,5 @@ def _estimates(study: Study) -> Html:
 
 def assumptions(study: Study) -> Html:
     skipped = study.setup.asked.workload.skipped.items()
-    notes = [*study.setup.assumptions, *(f"Skipped {n:,}: {reason}." for reason, n in skipped)]
+    notes = assumptions_of(study.setup) + [f"Skipped {n:,}: {reason}." for reason, n in skipped]
     return section("What was assumed", tag("ul", *(tag("li", prose(text)) for text in notes)))

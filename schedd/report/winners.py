@@ -27,7 +27,7 @@ def by_group(study: Study) -> Html:
     if not (study.best and study.baseline):
         return Html()
     before_s, after_s = study.baseline.jct_s, study.best.jct_s
-    names = study.setup.baseline_name, study.best.contender.policy
+    names = [study.setup.name_of(run.contender) for run in (study.baseline, study.best)]
 
     def row(name: str, members: Indices) -> list[str]:
         before, after = before_s[members], after_s[members]

@@ -11,8 +11,12 @@ import numpy as np
 
 from sim.compiled import TINY, Floats
 
-STUDENT_T = {10: 2.262, 5: 2.776}
-"""For a 95% interval, by the number of blocks. Fewer are used if these would be too short."""
+STUDENT_T = {10: 3.250, 5: 4.604}
+"""By the number of blocks. Fewer are used if these would be too short.
+
+These would give 99% if blocks were normal. A few costly spells skew them, and it takes this much
+to hold the truth about 95% of the time: see benchmarks/report_interval.py.
+"""
 FEWEST_IN_A_BLOCK = 10
 FEWEST_JOBS = min(STUDENT_T) * FEWEST_IN_A_BLOCK
 BLOCK_IN_JCTS = 2.0

@@ -1,6 +1,6 @@
-"""Turns a trace and a question into what is to be run, and says what that assumes."""
+"""Turns a trace and a question into what is to be run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -8,12 +8,12 @@ import numpy as np
 
 from policies.catalog import load_policy
 from policies.guard import Guard
-from policies.placement.placers import DEFAULT_PLACEMENT, load_placer
+from policies.placement.placers import load_placer
 from schedd import history
 from schedd.whatif.scenario import Changes, Scenario
-from schedd.whatif.wording import counted, describe_cluster
 from sim.engine import Knowledge, Script
 from sim.errors import InputError
+from sim.traces import spark
 from sim.workload import Workload
 
 # The policies that fit each kind of trace. The first is the baseline if the trace names none.
@@ -22,15 +22,10 @@ FOR_RIGID_JOBS = ("easy", "srpt")
 FOR_SLOTS = ("fair", "fifo", "weighted-fair", "sjf-cp", "srpt", "decima")
 FOR_NODES = ("oldest-task", "fifo", "fair", "critical-path", "tetris", "srpt")
 
-_TOLD = {
-    Knowledge.EXACT: "Policies are told each stage's mean duration.",
-    Knowledge.NOISY: "Policies are told each stage's mean duration, with a random error.",
-    Knowledge.DECLARED: (
-        "Policies know only the estimates that jobs came with. "
-        "With --knowledge history they would also learn from the jobs that had finished."
-    ),
-    Knowledge.HISTORY: "Policies learn durations only from the work that had finished by then.",
-}
+LEARNER = "srpt"
+"""Where jobs declare estimates, it also runs as the daemon would: learning, with them as hints."""
+MOST_SEEN = 0.1
+"""If --history holds more of the trace's own jobs than this, it gives their durations away."""
 
 
 @dataclass(frozen=True)
@@ -87,49 +82,31 @@ class Setup:
         return self.asked is not self.today
 
     @property
+    def guesses_waits(self) -> bool:
+        """Whether it is a record with no waits, replayed on the cluster that a reader assumed."""
+        trace = self.today.workload
+        has_waits = any(job.recorded_wait_s is not None for job in trace.jobs)
+        is_known = trace.exact or has_waits or trace.format == spark.FORMAT
+        return not is_known and self.question.changes == Changes()
+
+    @property
     def has_foresight(self) -> bool:
         """Whether policies are told durations that were only known afterwards."""
-        return not self.asked.workload.exact and self.contenders[0].knowledge <= Knowledge.NOISY
+        trace, earlier = self.today.workload, self.question.earlier
+        is_told = self.contenders[0].knowledge <= Knowledge.NOISY
+        has_seen = (
+            earlier and len(_runs_in(earlier) & _runs_in(trace)) / len(trace.jobs) > MOST_SEEN
+        )
+        return not trace.exact and bool(is_told or has_seen)
 
-    @property
-    def baseline_name(self) -> str:
+    def name_of(self, contender: Contender) -> str:
         """Its policy, marked if that also runs with other knowledge or another guard."""
-        assert self.baseline
-        policy = self.baseline.policy
-        recurs = any(each.policy == policy and each != self.baseline for each in self.contenders)
-        return f"today's {policy}" if recurs else policy
-
-    @property
-    def assumptions(self) -> list[str]:
-        return [*self.asked.workload.assumptions, *self._of_cluster(), *self._of_scheduling()]
-
-    def _of_cluster(self) -> Iterator[str]:
-        asked = self.asked
-        if self.question.changes != Changes(load=asked.load):
-            instead = " instead" if asked.workload.cluster else ""
-            yield f"The flags{instead} make the cluster {describe_cluster(asked.cluster)}."
-        elif not any(said.startswith("The cluster") for said in asked.workload.assumptions):
-            yield f"The cluster is the trace's own: {describe_cluster(asked.cluster)}."
-        if len(asked.script.nodes) > 1:
-            yield f"Every policy picks nodes by {self.question.placement or DEFAULT_PLACEMENT}."
-        if asked.load != 1:
-            yield f"Jobs arrive {asked.load:g} times as fast as in the trace."
-        if asked.cluster.move_delay_s and not asked.script.slotted:
-            yield "It is not a pool of slots, so every task pays the move delay."
-        if cut_off := int((~asked.counted).sum()):
-            yield (
-                f"The trace has no end for {counted(cut_off, 'job')}. "
-                "What ran of such a job takes room, but it is left out of JCTs and waits."
-            )
-
-    def _of_scheduling(self) -> Iterator[str]:
-        if self.baseline and not self.question.baseline:
-            known = self.today.workload.recorded_policy
-            why = "stands for the trace's scheduler" if known else "is usual for such jobs"
-            yield f"The baseline is {self.baseline.policy}, which {why}; --baseline names another."
-        yield _TOLD[self.contenders[0].knowledge]
-        if earlier := self.question.earlier:
-            yield f"The estimator has first seen {earlier.name} run."
+        policy = contender.policy
+        if contender == self.baseline:
+            recurs = any(each.policy == policy and each != contender for each in self.contenders)
+            return f"today's {policy}" if recurs else policy
+        is_usual = contender.knowledge == self.contenders[0].knowledge
+        return policy if is_usual else f"{policy} with {contender.knowledge.name.lower()}"
 
 
 def set_up(name: str, workload: Workload, question: Question) -> Setup:
@@ -141,13 +118,15 @@ def set_up(name: str, workload: Workload, question: Question) -> Setup:
     asked = question.changes.of_load(described)
 
     fitting = _policies_for(asked.script)
-    baseline = question.baseline or workload.recorded_policy or fitting[0]
+    baseline = question.baseline or _if_loadable(workload.recorded_policy) or fitting[0]
     policies = dict.fromkeys(question.policies or (baseline, *fitting))
     chosen = question.knowledge
     if chosen is None and question.earlier:
         chosen = Knowledge.HISTORY
     told = knowledge_for(asked, chosen)
     contenders = [_contender(policy, told, question.guarded) for policy in policies]
+    if told == Knowledge.DECLARED and chosen is None and not question.policies:
+        contenders.append(_contender(LEARNER, Knowledge.HISTORY, question.guarded))
 
     # Flags that change how schedd would run must not change what it is compared with.
     usual = knowledge_for(asked, None)
@@ -168,6 +147,22 @@ def knowledge_for(scenario: Scenario, chosen: Knowledge | None) -> Knowledge:
     if declares and scenario.workload.format != history.FORMAT:
         return Knowledge.DECLARED
     return Knowledge.EXACT if scenario.workload.exact else Knowledge.HISTORY
+
+
+def _if_loadable(policy: str) -> str | None:
+    """A daemon's history can name weights or an extension that only its machine has."""
+    try:
+        load_policy(policy)
+    except InputError:
+        return None
+    return policy
+
+
+def _runs_in(workload: Workload) -> set[tuple[str, float, float]]:
+    epoch_s = workload.epoch_s or 0.0
+    return {
+        (job.name, round(epoch_s + job.arrival_s), job.dag.task_seconds) for job in workload.jobs
+    }
 
 
 def _contender(policy: str, knowledge: Knowledge, guarded: bool | None) -> Contender:

@@ -8,6 +8,7 @@ import numpy as np
 
 from schedd.whatif import accuracy
 from schedd.whatif.accuracy import EstimatorError, SimulatorError
+from schedd.whatif.assumptions import assumptions_of
 from schedd.whatif.runs import Run, run
 from schedd.whatif.setup import Setup
 from schedd.whatif.sizing import Sizing, size_for
@@ -30,7 +31,9 @@ class Study:
     sizing: Sizing | None = None
 
     def name_of(self, run: Run) -> str:
-        return run.contender.policy + (" (baseline)" if run is self.baseline else "")
+        if run is self.baseline:
+            return f"{run.contender.policy} (baseline)"
+        return self.setup.name_of(run.contender)
 
     def row_of(self, run: Run) -> dict[str, Any]:
         return {"workload": self.setup.name, **run.contender.labels(), **run.summary}
@@ -43,7 +46,7 @@ class Study:
         """The rest of the JSON."""
         return {
             "workload": self.setup.name,
-            "assumptions": self.setup.assumptions,
+            "assumptions": assumptions_of(self.setup),
             "skipped": dict(self.setup.asked.workload.skipped),
             "baseline": self.baseline and self.row_of(self.baseline),
             "verdict": self.verdict and asdict(self.verdict),

@@ -13,12 +13,18 @@ from schedd.whatif.wording import duration, percent
 NEGLIGIBLE = 0.01
 """A smaller change in JCT counts as none."""
 
+_HOW_TO_SHOW_WAITS = (
+    "It records no waits, and on the cluster that was assumed there are next to none to cut. "
+    "Give the cluster's real size with --slots or --nodes, or each job's submit and start times."
+)
+
 
 class Outcome(StrEnum):
     GAIN = "gain"
     NO_GAIN = "no-gain"
     # The rest are reasons for giving no verdict.
     FORESIGHT = "foresight"
+    NO_WAITS = "no-waits"
     SIMULATOR_ERROR = "simulator-error"
     TOO_FEW_JOBS = "too-few-jobs"
     TOO_SHORT = "too-short"
@@ -30,6 +36,7 @@ class Verdict:
     outcome: Outcome
     policy: str
     """The best but for the baseline, by mean JCT."""
+    knowledge: str
     gain: float
     interval: tuple[float, float] | None
     headline: str
@@ -46,7 +53,8 @@ def judge(setup: Setup, baseline: Run, best: Run, check: SimulatorError | None) 
     elif len(arrival_s) < FEWEST_JOBS:
         outcome = Outcome.TOO_FEW_JOBS
     elif gain < NEGLIGIBLE:
-        outcome = Outcome.NO_GAIN
+        is_blind = setup.guesses_waits and not _is_contended(baseline)
+        outcome = Outcome.NO_WAITS if is_blind else Outcome.NO_GAIN
     elif setup.has_foresight:
         outcome = Outcome.FORESIGHT
     elif interval is None:
@@ -54,14 +62,27 @@ def judge(setup: Setup, baseline: Run, best: Run, check: SimulatorError | None) 
     else:
         outcome = Outcome.GAIN if interval[0] > 0 else Outcome.WITHIN_CHANCE
 
-    policy, today = best.contender.policy, setup.baseline_name
-    headline = _headline(outcome, policy, today, gain)
-    sentences = [
-        _grounds(outcome, len(arrival_s), interval),
-        _change(baseline, best, gain),
-        _trust(setup, today, check),
-    ]
-    return Verdict(outcome, policy, gain, interval, headline, " ".join(filter(None, sentences)))
+    name, today = setup.name_of(best.contender), setup.name_of(baseline.contender)
+    change, trust = _change(name, baseline, best, gain), _trust(setup, today, check)
+    if outcome == Outcome.SIMULATOR_ERROR:
+        sentences = [trust, change]
+    elif outcome == Outcome.NO_WAITS:
+        sentences = [_HOW_TO_SHOW_WAITS]
+    else:
+        sentences = [_grounds(outcome, len(arrival_s), interval), change, trust]
+    return Verdict(
+        outcome=outcome,
+        policy=best.contender.policy,
+        knowledge=best.contender.knowledge.name.lower(),
+        gain=gain,
+        interval=interval,
+        headline=_headline(outcome, name, today, gain),
+        explanation=" ".join(filter(None, sentences)),
+    )
+
+
+def _is_contended(run: Run) -> bool:
+    return bool(run.results.wait_s[run.scenario.counted].mean() > NEGLIGIBLE * run.mean_jct_s)
 
 
 def _headline(outcome: Outcome, policy: str, today: str, gain: float) -> str:
@@ -69,6 +90,7 @@ def _headline(outcome: Outcome, policy: str, today: str, gain: float) -> str:
         Outcome.GAIN: f"{policy} cuts mean job completion time by {percent(gain)} against {today}.",
         Outcome.NO_GAIN: f"No policy tried gains on {today} for this trace.",
         Outcome.FORESIGHT: "No verdict: the policies were told durations in advance.",
+        Outcome.NO_WAITS: "No verdict: the trace does not show who had to wait.",
         Outcome.SIMULATOR_ERROR: "No verdict: the simulator's error is larger than the gain.",
         Outcome.TOO_FEW_JOBS: "No verdict: there are too few jobs.",
         Outcome.TOO_SHORT: "No verdict: the trace is little more than one busy spell.",
@@ -82,24 +104,25 @@ def _grounds(outcome: Outcome, jobs: int, interval: tuple[float, float] | None) 
     span = " to ".join(map(percent, interval or ()))
     return {
         Outcome.GAIN: f"The 95% confidence interval is {span}.",
-        Outcome.FORESIGHT: "No scheduler knew them; leave out --knowledge for a fair comparison.",
+        Outcome.FORESIGHT: "Leave out --knowledge, and give --history only earlier jobs.",
         Outcome.TOO_SHORT: "Its jobs overlap too much to say how another spell would go.",
         Outcome.WITHIN_CHANCE: f"Its 95% confidence interval, {span}, includes zero.",
     }.get(outcome, "")
 
 
-def _change(baseline: Run, best: Run, gain: float) -> str:
+def _change(name: str, baseline: Run, best: Run, gain: float) -> str:
     if isclose(baseline.mean_jct_s, best.mean_jct_s, rel_tol=1e-3):
-        return (
-            f"In simulation, {best.contender.policy} and the baseline both give a mean of "
-            f"{duration(best.mean_jct_s)}. If jobs seldom compete, try --load or --fewest-nodes."
+        advice = (
+            "" if _is_contended(baseline) else " Jobs seldom wait; try --load or --fewest-nodes."
         )
+        mean = duration(best.mean_jct_s)
+        return f"In simulation, {name} and the baseline both give a mean of {mean}.{advice}"
 
     def from_to(figure: str) -> str:
         return f"from {duration(baseline.summary[figure])} to {duration(best.summary[figure])}"
 
     return (
-        f"In simulation, {best.contender.policy} takes the mean {from_to('mean_jct_s')} "
+        f"In simulation, {name} takes the mean {from_to('mean_jct_s')} "
         f"({percent(-gain, signed=True)}), the 95th percentile {from_to('p95_jct_s')}, "
         f"and the longest wait {from_to('max_wait_s')}."
     )

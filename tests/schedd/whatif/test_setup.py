@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from policies.simulation import simulate as run_policy
+from schedd.whatif.assumptions import assumptions_of
 from schedd.whatif.scenario import Changes
 from schedd.whatif.setup import Question, set_up
 from schedd.whatif.sizing import MOST_GROWTH, smallest
@@ -40,6 +41,14 @@ def test_the_policies_and_the_baseline_fit_the_trace(workload, baseline, among):
 
     assert setup.baseline.policy == baseline
     assert {baseline, among} <= {each.policy for each in setup.contenders}
+
+
+@pytest.mark.parametrize("recorded", ["decima:/no/such/weights", "an-extension"])
+def test_a_recorded_policy_that_cannot_be_loaded_gives_way_to_the_usual_baseline(recorded):
+    setup = set_up("trace", replace(QUERIES, recorded_policy=recorded), Question())
+
+    assert setup.baseline.policy == "fair"
+    assert f"The trace ran under {recorded}, which cannot be loaded here." in assumptions_of(setup)
 
 
 def test_the_baseline_is_run_only_if_something_needs_it():
@@ -123,7 +132,7 @@ def test_a_failed_job_counts_and_one_that_was_cut_off_only_takes_room():
     study = study_of(Workload("log", jobs, Cluster.of_slots(1)))
 
     assert (study.baseline.mean_jct_s, study.simulator_error.error) == (115, 0)
-    assert any("no end for 1 job." in sentence for sentence in study.setup.assumptions)
+    assert any("no end for 1 job." in sentence for sentence in assumptions_of(study.setup))
 
 
 @given(st.integers(1, 300), st.integers(1, 5000))

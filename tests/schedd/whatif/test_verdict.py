@@ -5,12 +5,14 @@ import pytest
 
 from schedd.whatif.interval import interval_of_gain
 from schedd.whatif.scenario import Changes
+from sim.cluster import Cluster
 from sim.engine import Knowledge
 from sim.workload import Dag
 from tests.builders import one_stage_job
 from tests.schedd.whatif.traces import pairs, study_of
 
 GAIN = 1 - 25 / 35
+ROOMY = Cluster.of_slots(2)
 
 
 def test_the_verdict_names_the_best_policy_its_gain_and_the_interval():
@@ -37,6 +39,11 @@ def one_lucky_spell():
         (pairs(gap_s=1), {}, "too-short"),
         (one_lucky_spell(), {}, "within-chance"),
         (pairs(exact=False), {"knowledge": Knowledge.EXACT}, "foresight"),
+        (pairs(exact=False), {"earlier": pairs(exact=False)}, "foresight"),
+        (pairs(exact=False), {"earlier": pairs(exact=False, epoch_s=-1e6)}, "gain"),
+        (replace(pairs(exact=False), cluster=ROOMY), {}, "no-waits"),
+        (replace(pairs(exact=False, format="spark-event-log"), cluster=ROOMY), {}, "no-gain"),
+        (pairs(exact=False), {"changes": Changes(slots=2)}, "no-gain"),
         (pairs(), {"changes": Changes(slots=2)}, "no-gain"),
         (pairs(), {"baseline": "srpt"}, "no-gain"),
     ],
@@ -71,16 +78,27 @@ def test_errors_that_cancel_in_the_mean_show_in_the_error_of_one_job():
     assert (check.error, check.median_job_error) == pytest.approx((0, 5 / 35))
 
 
-def declaring(workload, factor):
+def declaring(workload, factor=0, limit_s=None):
     def declared(job):
         (stage,) = job.dag.stages
-        return replace(job, dag=Dag((replace(stage, estimate_s=factor * stage.duration_s),)))
+        estimate_s = limit_s or factor * stage.duration_s
+        return replace(job, dag=Dag((replace(stage, estimate_s=estimate_s),)))
 
     return replace(workload, jobs=[declared(job) for job in workload.jobs], exact=False)
 
 
+def test_where_all_jobs_declare_one_time_limit_the_gain_of_learning_shows():
+    study = study_of(declaring(pairs(), limit_s=3600))
+
+    assert list(map(study.name_of, study.runs)) == ["easy (baseline)", "srpt", "srpt with history"]
+    assert study.runs[1].mean_jct_s == study.baseline.mean_jct_s
+    assert (study.verdict.policy, study.verdict.knowledge) == ("srpt", "history")
+    assert study.verdict.headline.startswith("srpt with history cuts")
+
+
 def test_a_report_compares_declared_estimates_with_learnt_ones():
-    declared, learnt = study_of(declaring(pairs(), 3), for_report=True).estimator_errors
+    study = study_of(declaring(pairs(), 3), policies=["srpt"], for_report=True)
+    declared, learnt = study.estimator_errors
 
     assert (declared.knowledge, declared.within_factor_2) == ("declared", 0)
     assert declared.median_factor == pytest.approx(3)
@@ -105,4 +123,4 @@ def test_the_interval_holds_when_neighbouring_jobs_share_their_luck():
         low, high = interval_of_gain(arrival_s, baseline_s, other_s)
         covered.append(low < 0.2 < high)
 
-    assert 0.92 < np.mean(covered) < 0.98
+    assert 0.95 < np.mean(covered) < 1

@@ -1,0 +1,55 @@
+"""What a simulation takes for granted, a sentence at a time."""
+
+from collections.abc import Iterator
+
+from policies.placement.placers import DEFAULT_PLACEMENT
+from schedd.whatif.scenario import Changes
+from schedd.whatif.setup import Setup
+from schedd.whatif.wording import counted, describe_cluster
+from sim.engine import Knowledge
+
+_TOLD = {
+    Knowledge.EXACT: "Policies are told each stage's mean duration.",
+    Knowledge.NOISY: "Policies are told each stage's mean duration, with a random error.",
+    Knowledge.DECLARED: "Policies know only the estimates that jobs came with.",
+    Knowledge.HISTORY: "Policies learn durations only from the work that had finished by then.",
+}
+
+
+def assumptions_of(setup: Setup) -> list[str]:
+    return [*setup.asked.workload.assumptions, *_of_cluster(setup), *_of_scheduling(setup)]
+
+
+def _of_cluster(setup: Setup) -> Iterator[str]:
+    asked = setup.asked
+    if setup.question.changes != Changes(load=asked.load):
+        instead = " instead" if asked.workload.cluster else ""
+        yield f"The flags{instead} make the cluster {describe_cluster(asked.cluster)}."
+    elif not any(said.startswith("The cluster") for said in asked.workload.assumptions):
+        yield f"The cluster is the trace's own: {describe_cluster(asked.cluster)}."
+    if len(asked.script.nodes) > 1:
+        yield f"Every policy picks nodes by {setup.question.placement or DEFAULT_PLACEMENT}."
+    if asked.load != 1:
+        yield f"Jobs arrive {asked.load:g} times as fast as in the trace."
+    if asked.cluster.move_delay_s and not asked.script.slotted:
+        yield "It is not a pool of slots, so every task pays the move delay."
+    if cut_off := int((~asked.counted).sum()):
+        yield (
+            f"The trace has no end for {counted(cut_off, 'job')}. "
+            "What ran of such a job takes room, but it is left out of JCTs and waits."
+        )
+
+
+def _of_scheduling(setup: Setup) -> Iterator[str]:
+    if setup.baseline and not setup.question.baseline:
+        policy, recorded = setup.baseline.policy, setup.today.workload.recorded_policy
+        if recorded not in ("", policy):
+            yield f"The trace ran under {recorded}, which cannot be loaded here."
+        why = "stands for the trace's scheduler" if recorded == policy else "suits such jobs"
+        yield f"The baseline is {policy}, which {why}; --baseline names another."
+    first, last = setup.contenders[0], setup.contenders[-1]
+    yield _TOLD[first.knowledge]
+    if last.knowledge != first.knowledge:
+        yield f"{setup.name_of(last)} also learns from finished jobs, as the daemon does."
+    if earlier := setup.question.earlier:
+        yield f"The estimator has first seen {earlier.name} run."
