@@ -18,6 +18,7 @@ from policies.schedules.timeline import (
     cut,
     first_gap,
     new_timeline,
+    next_change,
     occupy,
     tasks_that_fit,
 )
@@ -167,7 +168,7 @@ def _gap_for_gang(timeline: Timeline, problem: Problem, stage: Row, start: int) 
             segment, on_node = start, float(stage.gang)
             while on_node and segments[segment].from_s < segments[start].from_s + stage.duration_s:
                 on_node = min(on_node, tasks_that_fit(timeline, problem, stage, node, segment))
-                segment = segments[segment].next
+                segment = next_change(timeline, node, segment)
             held += on_node
         if held >= stage.gang:
             break

@@ -29,6 +29,9 @@ class Timeline(NamedTuple):
     segments: Table
     room: Floats
     """[segment, node, resource]"""
+    changes: Table
+    """[segment, node]: the next segment at which that node's room differs, so that a look at one
+    node passes over what happens on the others. Empty if there are no others."""
     used: Indices
     """One number: how many segments are in use."""
 
@@ -36,8 +39,10 @@ class Timeline(NamedTuple):
 @subkernel
 def new_timeline(problem: Problem) -> Timeline:
     most = 2 + 3 * (problem.task_count + len(problem.stages))
-    room = np.empty((most, len(problem.nodes), problem.nodes.shape[1]))
-    return Timeline(np.zeros(most, SEGMENT), room, np.zeros(1, np.int64))
+    nodes, resources = problem.nodes.shape
+    room = np.empty((most, nodes, resources))
+    changes = np.empty((most, nodes if nodes > 1 else 0), INDEX)
+    return Timeline(np.zeros(most, SEGMENT), room, changes, np.zeros(1, np.int64))
 
 
 @inlined
@@ -47,6 +52,8 @@ def clear(timeline: Timeline, problem: Problem) -> None:
     never.from_s, never.next = math.inf, NEVER
     timeline.used[0] = 2
     _copy(problem.nodes, timeline.room[FIRST])
+    for node in range(timeline.changes.shape[1]):
+        timeline.changes[FIRST, node] = NEVER
 
 
 @inlined
@@ -62,7 +69,16 @@ def cut(timeline: Timeline, segment: int, at_s: float) -> int:
     segments[added].from_s, segments[added].tally = at_s, 0
     segments[added].next, segments[segment].next = segments[segment].next, added
     _copy(timeline.room[segment], timeline.room[added])
+    for node in range(timeline.changes.shape[1]):
+        timeline.changes[added, node] = timeline.changes[segment, node]
     return int(added)
+
+
+@inlined
+def next_change(timeline: Timeline, node: int, segment: int) -> int:
+    changes = timeline.changes
+    later: int = changes[segment, node] if changes.size else timeline.segments[segment].next
+    return later
 
 
 @inlined
@@ -76,7 +92,7 @@ def first_gap(
         short = False
         for need in problem.needs[stage.needs : stage.needs_end]:
             short |= timeline.room[segment, node, need.resource] < need.amount * (1.0 - TINY)
-        segment = segments[segment].next
+        segment = next_change(timeline, node, segment)
         if short:
             start, start_s = segment, segments[segment].from_s
     return start
@@ -97,10 +113,23 @@ def tasks_that_fit(
 def occupy(
     timeline: Timeline, problem: Problem, stage: Row, node: int, start: int, end: int, tasks: float
 ) -> None:
+    if timeline.changes.size:
+        _mark_change(timeline, node, start)
+        _mark_change(timeline, node, end)
     while start != end:
         for need in problem.needs[stage.needs : stage.needs_end]:
             timeline.room[start, node, need.resource] -= tasks * need.amount
         start = timeline.segments[start].next
+
+
+@inlined
+def _mark_change(timeline: Timeline, node: int, at: int) -> None:
+    segments, segment = timeline.segments, FIRST
+    while segments[timeline.changes[segment, node]].from_s <= segments[at].from_s:
+        segment = timeline.changes[segment, node]
+    while segment != at:
+        timeline.changes[segment, node] = at
+        segment = segments[segment].next
 
 
 @inlined

@@ -8,27 +8,35 @@ from policies.schedules.bounds import lower_bound_s
 from policies.schedules.builder import build, new_board
 from policies.schedules.offline import problem_of
 from policies.spear import instances
+from sim.cluster import Cluster, NodeGroup
 
 
-def plain_starts(workload, order):
-    """The builder's twin: tries each whole second in turn."""
+def plain_places(workload, nodes, order):
+    """The builder's twin: tries each whole second in turn, and in it each node."""
     stages, capacity = workload.jobs[0].dag.stages, workload.cluster.capacity
     placed = []
 
-    def fits(stage, at):
-        running = [other for other, start in placed if start <= at < start + other.duration_s]
+    def fits(stage, at, node):
+        running = [
+            other
+            for other, start, on in placed
+            if on == node and 0 <= at - start < other.duration_s
+        ]
         return all(
             sum(each.resources[name] for each in [stage, *running]) <= total
             for name, total in capacity.items()
         )
 
     for stage in (stages[row] for row in order):
-        ends = [start + other.duration_s for other, start in placed if other.id in stage.parents]
-        start = int(max(ends, default=0))
-        while not all(fits(stage, start + second) for second in range(int(stage.duration_s))):
-            start += 1
-        placed.append((stage, start))
-    return [start for stage in stages for other, start in placed if other is stage]
+        ends = [start + other.duration_s for other, start, _ in placed if other.id in stage.parents]
+        places = (
+            (stage, start, node)
+            for start in itertools.count(int(max(ends, default=0)))
+            for node in range(nodes)
+            if all(fits(stage, start + second, node) for second in range(int(stage.duration_s)))
+        )
+        placed.append(next(places))
+    return [(start, node) for stage in stages for other, start, node in placed if other is stage]
 
 
 def random_order(workload, rng):
@@ -44,17 +52,14 @@ def random_order(workload, rng):
     return np.array(order)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("seed", "nodes"), list(enumerate([1, 1, 1, 2, 2, 3])))
 @pytest.mark.parametrize(("kind", "size"), [(instances.project, 20), (instances.staged, 6)])
-def test_each_task_starts_in_the_first_gap_that_holds_it(kind, size, seed):
+def test_each_task_starts_in_the_first_gap_that_holds_it(kind, size, seed, nodes):
     workload = kind(seed, size)
-    problem, order = (
-        problem_of(workload, workload.cluster),
-        random_order(workload, random.Random(seed)),
-    )
-    board = new_board(problem)
+    problem = problem_of(workload, Cluster((NodeGroup(nodes, workload.cluster.capacity),)))
+    board, order = new_board(problem), random_order(workload, random.Random(seed))
     build(board, problem, order, False)
-    assert board.tasks["start_s"].tolist() == plain_starts(workload, order)
+    assert board.tasks.tolist() == plain_places(workload, nodes, order)
 
 
 def test_no_order_beats_the_lower_bound_and_some_meet_it():
