@@ -23,7 +23,15 @@ def lower_bound_s(problem: Problem) -> float:
                 bound_s, _squeezed_s(work, heads_s, tails_s), _squeezed_s(work, tails_s, heads_s)
             )
     times_s = np.concatenate([stages[name] for name in ("duration_s", "release_s", "delay_s")])
-    return float(math.ceil(bound_s * (1 - TINY))) if (times_s % 1 == 0).all() else bound_s
+    if (times_s % 1).any():
+        return bound_s
+    return float(math.ceil(bound_s - rounding_s(problem, bound_s)))
+
+
+def rounding_s(problem: Problem, end_s: float) -> float:
+    """How far off an end may be. A plain fraction of a Unix time would be whole seconds."""
+    first_s = float(problem.stages["release_s"].min())
+    return TINY * (end_s - first_s) + len(problem.stages) * math.ulp(first_s)
 
 
 def _squeezed_s(work: Floats, before_s: Floats, after_s: Floats) -> float:

@@ -6,9 +6,10 @@ import threading
 import time
 
 from policies.builtin import Builtin
+from policies.schedules.budget import Budget
 from policies.spear.guide import Guide
 from policies.spear.live import LiveSearch
-from policies.spear.search import SLICE_S, best_cost, iterations_of, timed_growth
+from policies.spear.search import SLICE_S, best_cost, grow_within, iterations_of
 from policies.spear.timetable import empty_timetable
 from sim.snapshot import Snapshot
 
@@ -26,7 +27,6 @@ class Errand:
         self.timetable = empty_timetable()
         self._srpt, self._guide = srpt, guide
         self._searched: Snapshot | None = None
-        self._slice_iterations = 1
 
     def work_a_slice(self) -> bool:
         """Returns whether there is more to do."""
@@ -35,11 +35,11 @@ class Errand:
             self._searched, self._published_cost = snapshot, math.inf
             self._search = LiveSearch(snapshot, self._srpt, self._guide, self.timetable)
         tree = self._search.tree
-        each_s = timed_growth(tree, self._slice_iterations, -math.inf)
-        self._slice_iterations = int(min(1 + SLICE_S / each_s, 8 * self._slice_iterations, 500))
+        iterations = ITERATIONS_A_TURN * len(tree.best_order)
+        grow_within(tree, Budget(SLICE_S, iterations), -math.inf)
         if best_cost(tree) < self._published_cost:
             self._published_cost, self.timetable = best_cost(tree), self._search.timetable()
-        return iterations_of(tree) < ITERATIONS_A_TURN * len(tree.best_order)
+        return iterations_of(tree) < iterations
 
 
 class Searcher:

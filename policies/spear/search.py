@@ -2,9 +2,10 @@
 
 import math
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from policies.schedules.bounds import lower_bound_s
+from policies.schedules.bounds import lower_bound_s, rounding_s
 from policies.schedules.budget import Budget
 from policies.schedules.problem import Problem
 from policies.spear.guide import Guide, keys_of
@@ -13,40 +14,46 @@ from sim.compiled import TINY, Indices
 
 SLICE_S = 0.01
 """How long a kernel runs between looks at the clock."""
+LAST_BUILD = 0.5
+"""This much of an iteration is kept back, for building the best order once more."""
 TUNED = Settings()
 
 
 def search(problem: Problem, budget: Budget, guide: Guide, settings: Settings = TUNED) -> Indices:
     """The best order found."""
-    keys, bound_s = keys_of(problem, guide), lower_bound_s(problem) * (1 + TINY)
+    keys, bound_s = keys_of(problem, guide), lower_bound_s(problem)
+    bound_s += rounding_s(problem, bound_s)
     seeds = [(budget.seed * budget.threads + thread) % 2**63 for thread in range(budget.threads)]
     trees = [new_tree(problem, keys, settings, each) for each in seeds]
-    iterations = max(1, budget.iterations // budget.threads)
 
     def tend(tree: Tree) -> None:
-        count = 1
-        while count > 0 and best_cost(tree) > bound_s:
-            each_s = timed_growth(tree, count, bound_s)
-            count = int(min(min(SLICE_S + each_s, budget.left_s) / each_s, 8 * count))
-            count = min(count, iterations - iterations_of(tree))
-            # Which thread meets the bound first is chance, and a count of iterations must repeat.
-            if budget.seconds < math.inf and min(map(best_cost, trees)) <= bound_s:
-                return
+        # Which thread meets the bound first is chance, and a count of iterations must repeat.
+        grow_within(tree, budget, bound_s, trees if budget.seconds < math.inf else ())
 
+    # The caller tends a tree too: a pool's thread is joined at exit, and would hold a daemon up.
     with ThreadPoolExecutor(budget.threads, "search") as pool:
         try:
-            list(pool.map(tend, trees))
-        except KeyboardInterrupt:
+            others = pool.map(tend, trees[1:])
+            tend(trees[0])
+            list(others)
+        except BaseException:
             budget.cancelled.set()
             raise
     return min(trees, key=best_cost).best_order
 
 
-def timed_growth(tree: Tree, iterations: int, bound: float) -> float:
-    """Returns the seconds that each iteration took."""
-    started_s = time.perf_counter()
-    grow(tree, iterations, bound)
-    return (time.perf_counter() - started_s + TINY) / iterations
+def grow_within(tree: Tree, budget: Budget, bound_s: float, rivals: Sequence[Tree] = ()) -> None:
+    """One iteration, and more until the budget is spent or it or a rival has met the bound."""
+    count = 1
+    while count > 0:
+        started_s = time.perf_counter()
+        grow(tree, count, bound_s)
+        each_s = (time.perf_counter() - started_s + TINY) / count
+        if min(map(best_cost, (tree, *rivals))) <= bound_s:
+            return
+        slice_s = min(SLICE_S + each_s, budget.left_s - LAST_BUILD * each_s)
+        iterations_left = budget.iterations // budget.threads - iterations_of(tree)
+        count = int(min(slice_s / each_s, 8 * count, iterations_left))
 
 
 def best_cost(tree: Tree) -> float:

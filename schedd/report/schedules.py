@@ -27,11 +27,13 @@ def _section(schedule: Schedule) -> Html:
 
 
 def _bars(schedule: Schedule) -> Iterator[Bar]:
-    """One for each stretch of time in which a stage has a task running."""
+    """One for each stretch of time in which a stage has a task running, from the first arrival."""
+    zero_s = schedule.workload.jobs[0].arrival_s
     for planned in schedule.stages():
         starts_s, duration_s = sorted(planned.starts_s), planned.stage.duration_s
         from_s = starts_s[0]
         for start_s, next_s in zip(starts_s, [*starts_s[1:], float("inf")], strict=True):
             if next_s > start_s + duration_s:
-                yield Bar(planned.label, from_s, start_s + duration_s, planned.job.name)
+                until_s = start_s + duration_s
+                yield Bar(planned.label, from_s - zero_s, until_s - zero_s, planned.job.name)
                 from_s = next_s

@@ -6,7 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from policies.planning import plan_workload
+from policies.schedules.bounds import lower_bound_s
 from policies.schedules.budget import Budget
+from policies.schedules.offline import problem_of
 from policies.spear import instances
 from sim.cluster import Cluster, NodeGroup
 from sim.errors import InputError
@@ -40,6 +42,9 @@ def test_every_schedule_is_feasible_and_replays_in_the_engine(world, policy):
     assert replayed_makespan_s(schedule, cluster) == pytest.approx(
         schedule.makespan_s, abs=INSTANTS_S
     )
+    # The schedule's own bound is capped at its makespan, so it could not be caught out.
+    end_s = workload.jobs[0].arrival_s + schedule.makespan_s
+    assert lower_bound_s(problem_of(workload, cluster)) <= end_s + INSTANTS_S
 
 
 @pytest.mark.parametrize(
@@ -64,6 +69,15 @@ def test_search_leaves_room_idle_where_a_greedy_rule_cannot():
         12,
         21,
     )
+
+
+def test_an_arrival_in_unix_time_changes_neither_makespan_nor_bound():
+    def planned(arrival_s):
+        workload = Workload("test", [replace(patience_pays().jobs[0], arrival_s=arrival_s)])
+        schedule = plan_workload(workload, TWO_SLOTS, "spear", Budget(iterations=100))
+        return schedule.makespan_s, schedule.lower_bound_s
+
+    assert planned(1.8e9) == planned(0.0) == (12, 12)
 
 
 def test_tasks_are_packed_on_nodes_and_not_into_their_sum():

@@ -17,8 +17,8 @@ TWO_JOBS = """
 version: 1
 cluster: {slots: 2}
 jobs:
-  - {name: <b>, stages: [{id: map, tasks: 3, duration: 2}]}
-  - {name: late, arrival: 1, stages: [{id: map, duration: 1}]}
+  - {name: <b>, arrival: 1800000000, stages: [{id: map, tasks: 3, duration: 2}]}
+  - {name: late, arrival: 1800000001, stages: [{id: map, duration: 1}]}
 """
 
 
@@ -38,6 +38,7 @@ def test_plan_prints_each_files_starts_and_draws_them(tmp_path):
     }
     assert "late/map" in page.read_text()
     assert "<b>/map" not in page.read_text()
+    assert ">days<" not in page.read_text()
 
 
 def test_plan_names_a_task_that_can_never_fit(tmp_path):
