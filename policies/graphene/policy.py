@@ -6,7 +6,7 @@ from policies.builtin import load_builtin
 from policies.graphene.sweep import sweep
 from policies.schedules.budget import Budget
 from policies.schedules.offline import problem_of
-from sim.cluster import Cluster, NodeGroup
+from sim.cluster import LARGEST_SIZE, Cluster, NodeGroup
 from sim.compiled import TINY, Floats, Row
 from sim.plan import Plan
 from sim.snapshot import Snapshot
@@ -85,7 +85,7 @@ def _bundled(snapshot: Snapshot, job: Row, row: int) -> Stage:
     parents = snapshot.parents[job["first_edge"] + stage["first_parent"] :][: stage["parent_count"]]
     return Stage(
         str(row - job["first_stage"]),
-        float(stage["task_s"] * each / width),
+        min(float(stage["task_s"] * each / width), LARGEST_SIZE),
         tasks,
         tuple(map(str, parents)),
         {str(resource): share for resource, share in enumerate(shares.tolist())},

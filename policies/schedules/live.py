@@ -11,6 +11,9 @@ from sim.snapshot import Snapshot
 
 MOST_JOBS, MOST_STAGES = 24, 400
 """Jobs further back wait for long enough that today's plan for them would not last."""
+LARGEST_JOB = 2000
+"""In stages. The first job is searched alone up to this size. Past it one iteration, which cannot
+be interrupted, would keep every cluster's search waiting."""
 MOST_SEPARATE_TASKS = 16
 LEAST_S, MOST_S = 1e-6, 1e9
 UNSEEN = -1
@@ -22,7 +25,7 @@ def foremost_jobs(snapshot: Snapshot, plan: Plan) -> Indices:
     count = stage_count = 0
     for row in plan.order[:MOST_JOBS]:
         stage_count += snapshot.jobs[row].stage_count
-        if count and stage_count > MOST_STAGES:
+        if stage_count > (MOST_STAGES if count else LARGEST_JOB):
             break
         count += 1
     return plan.order[:count].copy()

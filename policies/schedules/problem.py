@@ -55,6 +55,7 @@ class Problem(NamedTuple):
     task_count: int
     """A fluid counts as one."""
     job_count: int
+    """At least one, so that even an empty problem has a cost."""
     for_mean_jct: bool
     """Whether the cost is the mean of the jobs' ends, rather than the last."""
 
@@ -69,7 +70,7 @@ def new_problem(
     _list_needs(stages, demands, nodes, needs)
     _trace_chains(stages, links)
 
-    turn_count = task_count = job_count = 0
+    turn_count, task_count, job_count = 0, 0, 1
     for stage in stages:
         stage.turns = min(1, stage.tasks) if stage.whole else stage.tasks - max(0, stage.gang - 1)
         stage.first_task = task_count

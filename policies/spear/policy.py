@@ -58,8 +58,6 @@ class ServedSpear:
 
     def plan(self, snapshot: Snapshot) -> Plan:
         plan = self._srpt.plan(snapshot)
-        if not len(snapshot.stages):
-            return plan
         up_to_date = amend(plan, snapshot, self._errand.timetable)
         self._searcher.start(self._errand, snapshot)
         return plan if up_to_date else plan._replace(replan_at_s=snapshot.now_s + CALL_BACK_S)

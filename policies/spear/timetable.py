@@ -7,7 +7,7 @@ import numpy as np
 
 from policies.ordering import sorted_rows
 from policies.schedules.builder import FORWARDS, Board, place, ready_segment, reset
-from policies.schedules.live import LEAST_S, MOST_JOBS, MOST_STAGES, UNSEEN
+from policies.schedules.live import LEAST_S, UNSEEN, foremost_jobs
 from policies.schedules.problem import Problem
 from policies.schedules.timeline import FIRST, tasks_that_fit
 from sim.compiled import (
@@ -82,18 +82,19 @@ def amend(plan: Plan, snapshot: Snapshot, timetable: Timetable) -> bool:
     job_ranks = np.zeros(len(plan.order))
     for rank, row in enumerate(plan.order):
         costly |= plan.limits[row].soft < UNLIMITED
-        job_ranks[row] = rank * _MOST_RANKS
+        job_ranks[row] = rank
 
     places, keys = np.zeros(len(plan.entries), np.int64), np.zeros(len(plan.entries))
-    count, up_to_date = 0, True
+    count, up_to_date, searched = 0, True, len(foremost_jobs(snapshot, plan))
     for index, entry in enumerate(plan.entries):
         row = _find(timetable, snapshot, entry.stage)
-        up_to_date &= row != UNSEEN or (index > 0 and _is_full(timetable))
+        job_rank = job_ranks[snapshot.stages[entry.stage].job]
+        up_to_date &= row != UNSEEN or job_rank >= searched
         if row == UNSEEN or math.isnan(timetable.stages[row].rank):
             continue
         places[count], keys[count] = index, timetable.stages[row].rank
         if costly:
-            keys[count] += job_ranks[snapshot.stages[entry.stage].job]
+            keys[count] += job_rank * _MOST_RANKS
         elif timetable.stages[row].not_before_s > snapshot.now_s + LEAST_S:
             entry.not_before_s = timetable.stages[row].not_before_s
         count += 1
@@ -139,8 +140,3 @@ def _find(timetable: Timetable, snapshot: Snapshot, row: int) -> int:
         if job.serial == seen.serial and row - seen.first_stage < job.stage_count:
             return int(job.first_stage + row - seen.first_stage)
     return UNSEEN
-
-
-@inlined
-def _is_full(timetable: Timetable) -> bool:
-    return len(timetable.jobs) == MOST_JOBS or len(timetable.stages) > MOST_STAGES // 2

@@ -6,8 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from policies.catalog import load_policy
+from policies.check import nonsense_in
+from policies.schedules.live import LARGEST_JOB, MOST_JOBS
 from policies.spear import instances
-from policies.spear.background import Searcher
+from policies.spear.background import Errand, Searcher
+from policies.spear.search import iterations_of
+from policies.spear.timetable import amend
+from schedd.v1 import scheduler_pb2 as pb
 from sim.engine import Knowledge
 from sim.errors import InputError
 from tests.builders import logged_run, progressed, snapshot_of, stage, submitted, worlds
@@ -33,6 +38,37 @@ def held_until_s(plan):
 def test_any_workload_runs_to_its_end_on_valid_plans(world, policy, knowledge):
     results, launches = logged_run(*world, policy, knowledge=knowledge)
     assert results.tasks == len(launches)
+
+
+@st.composite
+def odd_snapshots(draw):
+    """What a client may say and no simulation does, such as that more runs than fits."""
+    sizes = st.sampled_from([0, 1e-30, 0.1, 1, 3, 1e30])
+    times_s = st.sampled_from([0, 1e-30, 1, 1e9, 1e30])
+    resources = st.dictionaries(st.sampled_from(["slots", "gpu"]), sizes.filter(bool))
+    node = pb.NodeGroup(count=draw(st.integers(0, 2)), resources=draw(resources))
+    events = [pb.Event(capacity_set=pb.CapacitySet(node_groups=[node]))]
+    for job in map(str, range(draw(st.integers(0, 4)))):
+        stages, progress = [], []
+        for index in range(draw(st.integers(0, 4))):
+            tasks = draw(st.sampled_from([0, 1, 2, 16, 17, 10**9]))
+            counts = st.sampled_from([0, 0, tasks // 2, tasks])
+            parents = [each.id for each in stages if draw(st.booleans())]
+            fields = {"parents": parents, "resources": draw(resources), "gang": draw(counts)}
+            stages.append(stage(str(index), tasks, draw(times_s), **fields))
+            running = draw(counts)
+            finished = min(draw(counts), tasks - running)
+            progress.append(progressed(job, str(index), running=running, finished=finished))
+        fields = {"stages": stages, "open": draw(st.booleans()) or not stages}
+        fields |= {"unseen_work_s": draw(times_s), "widening": draw(st.sampled_from([0, 1]))}
+        events += [pb.Event(job_submitted=pb.JobSubmitted(job=job, **fields)), *progress]
+    return snapshot_of(*events, now_s=draw(st.sampled_from([0, 1.8e9])), elastic=True)
+
+
+@settings(max_examples=100)
+@given(odd_snapshots(), st.sampled_from(["spear:30", "graphene"]))
+def test_any_snapshot_gets_a_valid_plan(snapshot, policy):
+    assert nonsense_in(snapshot, load_policy(policy).plan(snapshot)) == ""
 
 
 def test_a_simulation_holds_work_back_when_that_pays():
@@ -72,6 +108,39 @@ def test_a_served_spear_answers_as_srpt_does_and_improves_in_the_background():
     wait_until(lambda: held_until_s(served.plan(snapshot)) == {FILLER: 2}, "the search")
     assert served.plan(snapshot).replan_at_s == math.inf
     served.close()
+
+
+def is_up_to_date_after_a_search(snapshot):
+    spear = load_policy("spear:1")
+    spear.plan(snapshot)
+    return amend(spear.srpt.plan(snapshot), snapshot, spear.timetable)
+
+
+def test_a_client_is_not_called_back_for_jobs_that_the_search_leaves_out():
+    busy = [str(job) for job in range(MOST_JOBS)]
+    events = [*map(submitted, busy), *(progressed(job, running=1) for job in busy)]
+    queued = submitted("queued", stage(estimate_s=100.0))
+    assert is_up_to_date_after_a_search(snapshot_of(*events, queued, slots=MOST_JOBS))
+
+
+def test_a_job_that_is_too_large_to_search_keeps_srpts_order():
+    stages = (stage(str(index), estimate_s=1.0 + index) for index in range(LARGEST_JOB + 1))
+    snapshot = snapshot_of(submitted("huge", *stages))
+    spear = load_policy("spear")
+    assert spear.plan(snapshot).entries.tolist() == spear.srpt.plan(snapshot).entries.tolist()
+    assert is_up_to_date_after_a_search(snapshot)
+
+
+def test_a_slice_of_a_large_search_does_not_take_the_pace_of_a_small_one():
+    spear = load_policy("spear")
+    errand = Errand(spear.srpt, spear.guide)
+    errand.snapshot = snapshot_of(PATIENCE_PAYS)
+    while errand.work_a_slice():
+        pass
+    stages = (stage(str(index), 16, 1 + index**0.5) for index in range(400))
+    errand.snapshot = snapshot_of(submitted("large", *stages))
+    assert errand.work_a_slice()
+    assert iterations_of(errand._search.tree) < 100
 
 
 def test_the_searcher_rests_in_proportion_to_the_cpu_that_it_used():
