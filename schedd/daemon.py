@@ -42,9 +42,8 @@ async def serve(options: Options, listen: str, http: str, attach: Attachment | N
     grpc_host, http_host = split_address(listen)[0], split_address(http)[0]
     async with AsyncExitStack() as stack:
         scheduler = stack.enter_context(contextlib.closing(Scheduler(options)))
-        scheduler.forecaster.compile_elsewhere(on_idle_cpu=True)
+        scheduler.forecaster.compile_elsewhere()
         await load_kernels()
-        scheduler.forecaster.compile_elsewhere(on_idle_cpu=False)
         gc.freeze()  # Or a call would now and then wait while all of Numba's objects are scanned.
         sys.setswitchinterval(SWITCH_INTERVAL_S)
         stopping = stop_signal()

@@ -26,7 +26,6 @@ PATIENCE_S = 2.0
 """How long a question waits for a fresh forecast."""
 KEPT_FOR_S = 60.0
 """How long a forecast is shown once its cluster has moved on."""
-LOWEST_PRIORITY = 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,27 +66,24 @@ class Forecaster:
         self._compiler: subprocess.Popen[bytes] | None = None
         self._paid_off_at_s = 0.0
 
-    def compile_elsewhere(self, *, on_idle_cpu: bool) -> None:
-        """If the cache lacks the engine, have another process compile it, outside this GIL.
-
-        A priority cannot be raised again, so a second call starts anew from what is cached.
-        """
-        self._stop_compiling()
+    def compile_elsewhere(self) -> None:
+        """If the cache lacks the engine, have another process compile it, outside this GIL."""
         if not kernels.is_cached():
+            log.info("a second process is compiling the simulator; forecasts start after that")
             self._compiler = subprocess.Popen(
                 [sys.executable, "-P", "-m", "policies.forecast"],
                 env=os.environ | {"SCHEDD_CACHE_DIR": str(kernels.cache_root())},
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
             )
-            if on_idle_cpu:
-                os.setpriority(os.PRIO_PROCESS, self._compiler.pid, LOWEST_PRIORITY)
 
     def close(self) -> None:
         if self._worker:
             self._worker.cancel()
-        self._stop_compiling()
+        if compiler := self._compiler:
+            with compiler:
+                compiler.kill()
 
     async def refresh(self, boards: Iterable[Board]) -> None:
         """Waits a little. What is not done by then is finished in the background."""
@@ -116,11 +112,6 @@ class Forecaster:
         board.post(premises, outlook)
         self._paid_off_at_s = max(self._paid_off_at_s, time.monotonic()) + cpu_s / CPU_SHARE
 
-    def _stop_compiling(self) -> None:
-        if self._compiler:
-            self._compiler.kill()
-            self._compiler.wait()
-
     def _rest_s(self) -> float:
         if self._compiler and self._compiler.poll() is None:
             return float("inf")
@@ -132,7 +123,8 @@ def _make(premises: Premises) -> tuple[Outlook | None, float]:
     started_s, standing, policy = time.thread_time(), premises.standing, premises.policy
     view, outlook = standing.view, None
     try:
-        kernels.compile_engine()  # So that loading them is not taken from the budget.
+        kernels.compile_engine()
+        started_s = time.thread_time()  # A compile, if charged, would stop forecasts for minutes.
         start_s, finish_s = forecast(
             view.snapshot,
             standing.plan.order,

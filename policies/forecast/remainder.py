@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.cluster import Cluster, NodeGroup, Queue, Resources
+from sim.cluster import SLOTS, Cluster, NodeGroup, Queue, Resources
 from sim.compiled import Indices, Row
 from sim.snapshot import Snapshot
 from sim.workload import Dag, Job, Stage, Workload
@@ -139,7 +139,8 @@ class Remainder:
         return {name: amount for name, amount in amounts if amount} or self._least_demand()
 
     def _least_demand(self) -> Resources:
-        return {next(iter(self._resources), "slots"): 1.0}
+        capacity = self._cluster.capacity
+        return {next(filter(capacity.get, self._resources), SLOTS): 1.0}
 
     def _job(self, row: int, parts: Sequence[_Part]) -> Job:
         live = self._snapshot.jobs[row]

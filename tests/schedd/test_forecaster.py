@@ -1,5 +1,8 @@
 import asyncio
+import signal
 import threading
+import time
+from contextlib import closing
 
 import pytest
 
@@ -93,6 +96,20 @@ def test_once_its_cpu_is_spent_a_question_gets_the_last_forecast_until_that_expi
     asyncio.run(scenario())
 
 
+def test_a_job_with_no_stage_yet_is_forecast_on_a_resource_that_the_cluster_has():
+    no_gpus = pb.NodeGroup(count=1, resources={"gpu": 0, "slots": 4})
+    events = (
+        pb.Event(capacity_set=pb.CapacitySet(node_groups=[no_gpus])),
+        pb.Event(job_submitted=pb.JobSubmitted(job="new", open=True, unseen_work_s=8)),
+    )
+    scheduler = Scheduler(Options("fifo", policy_budget_s=600))
+
+    assert asyncio.run(asked(scheduler, whole_state(*events, trust_estimates=True)))["new"] == (
+        0,
+        2,
+    )
+
+
 def test_a_forecast_that_fails_costs_only_itself(monkeypatch, caplog):
     monkeypatch.setattr(forecaster, "forecast", lambda *_: 1 / 0)
 
@@ -114,15 +131,39 @@ def test_a_forecast_reuses_the_daemons_kernels_and_finds_its_own_in_the_cache():
     assert kernels.is_cached()
 
 
-def test_questions_do_not_wait_while_another_process_compiles(monkeypatch):
-    monkeypatch.setattr(kernels, "is_cached", lambda: False)
+def test_the_time_that_it_takes_to_compile_delays_no_later_forecast(monkeypatch):
+    thread_time, compiled_for_s = time.thread_time, []
+    monkeypatch.setattr(time, "thread_time", lambda: thread_time() + sum(compiled_for_s))
+    monkeypatch.setattr(kernels, "compile_engine", lambda: compiled_for_s.append(30))
     scheduler = Scheduler(Options("fifo", policy_budget_s=600))
 
     async def scenario():
-        scheduler.forecaster.compile_elsewhere(on_idle_cpu=False)
+        assert (await asked(scheduler, whole_state(*JOBS)))["small"] == (20, 21)
+        assert (await asked(scheduler, changes(2, now_s=9)))["small"] == (29, 30)
+
+    asyncio.run(scenario())
+
+
+def test_questions_do_not_wait_while_another_process_compiles(monkeypatch):
+    monkeypatch.setattr(kernels, "is_cached", lambda: False)
+
+    async def scenario(scheduler):
+        scheduler.forecaster.compile_elsewhere()
         assert (await asked(scheduler, whole_state(*JOBS)))["small"] == (None, None)
         while times(scheduler)["small"] != (20, 21):
             await asyncio.sleep(0.05)
 
-    asyncio.run(scenario())
+    with closing(Scheduler(Options("fifo", policy_budget_s=600))) as scheduler:
+        asyncio.run(asyncio.wait_for(scenario(scheduler), 120))
     assert scheduler.forecaster._compiler.returncode == 0
+
+
+def test_the_compiling_process_ends_when_its_daemon_dies(monkeypatch, tmp_path):
+    monkeypatch.setattr(kernels, "is_cached", lambda: False)
+    monkeypatch.setattr(kernels, "cache_root", lambda: tmp_path)
+
+    with closing(forecaster.Forecaster()) as dying:
+        dying.compile_elsewhere()
+        dying._compiler.stdin.close()  # All that a `kill -9` does to it.
+
+        assert dying._compiler.wait(120) == -signal.SIGKILL
