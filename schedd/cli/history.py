@@ -9,7 +9,7 @@ import typer
 from schedd.cli import flags
 from schedd.cli.output import Record, print_json, print_table, writing
 from schedd.cli.workloads import Columns
-from sim.errors import located
+from sim.errors import InputError, located
 
 app = typer.Typer(help="Seed the daemon's history, or take it out to replay.", no_args_is_help=True)
 
@@ -22,14 +22,14 @@ def import_(
     state_dir: flags.StateDir = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Add the finished jobs of event logs or workloads. The daemon reads them when it starts."""
+    """Add the finished jobs of any trace. The daemon reads them when it starts."""
     from schedd.history.database import opened
     from schedd.history.records import imported, imported_setups
-    from sim.traces import read_workload
+    from schedd.traces import read_trace
 
     rows: list[Record] = []
     for file in files:
-        workload = read_workload(file, columns=columns)
+        workload = read_trace(file, columns=columns)
         with located(file):
             workload.check_durations()
         records = imported(group, workload)
@@ -49,9 +49,11 @@ def export(
     as_json: flags.Json = False,
 ) -> None:
     """Write the finished jobs, and the cluster's size over time, as a workload file."""
-    from schedd.history import trace
+    from schedd.history import FILE_NAME, trace
     from sim.traces import native
 
+    if out.resolve().name.startswith(FILE_NAME):
+        raise InputError(f"{out}: that would overwrite a history; name a workload file")
     workload = trace.read(flags.state_folder(state_dir), group)
     with writing(out) as file:
         native.write(workload, file)

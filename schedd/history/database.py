@@ -17,8 +17,7 @@ SETUPS_SHARE = 1 / 8
 
 # A setup's position counts the bytes of all that were ever written, up to its own end.
 _SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS jobs (
+CREATE TABLE jobs (
     serial INTEGER PRIMARY KEY,
     cluster_group TEXT NOT NULL,
     cluster TEXT NOT NULL,
@@ -33,7 +32,7 @@ CREATE TABLE IF NOT EXISTS jobs (
     times TEXT NOT NULL,
     UNIQUE (cluster_group, scope, id, arrival_s)
 );
-CREATE TABLE IF NOT EXISTS setups (
+CREATE TABLE setups (
     position INTEGER PRIMARY KEY,
     cluster_group TEXT NOT NULL,
     cluster TEXT NOT NULL,
@@ -42,8 +41,18 @@ CREATE TABLE IF NOT EXISTS setups (
     UNIQUE (cluster_group, cluster, at_s)
 );
 PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
 """
+
+# Version 1 kept only jobs that succeeded, and not where or under what they ran.
+_FROM_VERSION_1 = f"""
+ALTER TABLE jobs RENAME TO old_jobs;
+{_SCHEMA}
+INSERT INTO jobs SELECT
+    serial, cluster_group, '', '', scope, id, arrival_s, '', fingerprint, 1, job, '[]'
+FROM old_jobs;
+DROP TABLE old_jobs;
+"""
+_UPGRADES = {0: _SCHEMA, 1: _FROM_VERSION_1}
 
 _LATEST_RUNS = """
 WHERE serial IN (
@@ -115,17 +124,26 @@ class Database:
 
     def _prepare(self, read_only: bool) -> None:
         version = self._pragma("user_version")
-        if version not in (0, FORMAT_VERSION):
+        if version not in (*_UPGRADES, FORMAT_VERSION):
             raise InputError(f"it has format version {version}; this schedd reads {FORMAT_VERSION}")
         if not version and (read_only or self._pragma("schema_version")):
             raise InputError("it is not a history that schedd wrote")
+        if read_only and version in _UPGRADES:
+            raise InputError(f"it has format version {version}; start `schedd serve` to upgrade it")
         if read_only:
             return
         # A commit survives the death of the process, though the last few may not survive
         # a loss of power. In return it does not wait for the disk.
         self._connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
-        if not version:
-            self._connection.executescript(_SCHEMA)
+        if version in _UPGRADES:
+            self._upgrade()
+
+    def _upgrade(self) -> None:
+        with self._connection:
+            self._connection.execute("BEGIN IMMEDIATE")
+            # Read again under the lock, since another process may have done it meanwhile.
+            for statement in _UPGRADES.get(self._pragma("user_version"), "").split(";"):
+                self._connection.execute(statement)
 
     def _records(self, condition: str, *parameters: object) -> Iterator[Record]:
         query = f"SELECT * FROM jobs {condition} ORDER BY serial"

@@ -1,6 +1,7 @@
 """Between the daemon's rows and the jobs that history stores."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -24,13 +25,19 @@ def record_of(origin: Origin, ended: EndedJob, policy: str) -> Record:
 
 def imported(group: str, workload: Workload) -> list[Record]:
     origin, epoch_s = Origin(group, workload.name, IMPORTED), workload.epoch_s or 0.0
-    jobs = [
-        replace(summarised(job), arrival_s=epoch_s + job.arrival_s)
-        for job in workload.jobs
-        if not job.continuous
-    ]
-    policy = workload.recorded_policy
-    return [Record(origin, "", job.name, job.arrival_s, policy, job) for job in jobs]
+    records: list[Record] = []
+    namesakes: Counter[tuple[str, float]] = Counter()
+    for job in workload.jobs:
+        if job.continuous:
+            continue
+        arrival_s = epoch_s + job.arrival_s
+        # Or jobs of one name that arrive together would be taken for one job, imported again.
+        earlier = namesakes[job.name, arrival_s]
+        namesakes[job.name, arrival_s] += 1
+        job_id = f"{job.name}#{earlier}" if earlier else job.name
+        stored = replace(summarised(job), arrival_s=arrival_s)
+        records.append(Record(origin, "", job_id, arrival_s, workload.recorded_policy, stored))
+    return records
 
 
 def imported_setups(workload: Workload) -> list[Setup]:
@@ -121,7 +128,7 @@ def as_finished(records: Sequence[Record]) -> Snapshot:
     stages = np.zeros(len(stored), STAGE)
     stages["signature"] = [key_of(stage.signature or stage.id) for stage in stored]
     stages["tasks"] = stages["finished"] = [stage.tasks for stage in stored]
-    stages["finished_work_s"] = [stage.tasks * stage.duration_s for stage in stored]
+    stages["finished_work_s"] = [s.tasks * min(s.duration_s, s.limit_s) for s in stored]
     stages["hint_s"] = [stage.estimate_s or 0.0 for stage in stored]
     stages["gang"] = [stage.gang for stage in stored]
     stages["parent_count"] = [len(stage.parents) for stage in stored]

@@ -18,7 +18,7 @@ class Origin(NamedTuple):
     group: str
     cluster: str
     source: str
-    """As in the metrics, or IMPORTED."""
+    """As in the metrics, or IMPORTED. Like the cluster, it is empty if it is not known."""
 
 
 class StageTimes(NamedTuple):

@@ -4,13 +4,15 @@ from contextlib import closing
 
 import pytest
 
-from schedd.history import FILE_NAME
+from schedd.cli import history as cli
+from schedd.history import FILE_NAME, trace
 from schedd.history.database import Database
-from schedd.history.records import summarised
+from schedd.history.records import imported, summarised
 from schedd.history.rows import Origin, Record
 from schedd.scheduler import Options, Scheduler
 from schedd.v1 import scheduler_pb2 as pb
-from sim.workload import Dag, Job, Stage
+from sim.errors import InputError
+from sim.workload import Dag, Job, Stage, Workload
 from tests.builders import ended, one_stage_job, progressed, stage, submitted, whole_state
 
 SCAN, JOIN = stage("scan", 4, estimate_s=0), stage("join", 2, estimate_s=0, parents=["skipped"])
@@ -97,6 +99,38 @@ def test_an_imported_job_keeps_only_the_mean_and_spread_of_its_task_times():
     assert summarised(job).dag.stages == (Stage("a", 2.0, 2, spread=0.5),)
 
 
+def test_an_imported_task_is_learned_as_it_is_simulated_cut_at_its_limit(tmp_path):
+    job = Job("1", 0, Dag((Stage("scan", 90.0, 4, limit_s=10.0),)), fingerprint="nightly")
+    with closing(Database(tmp_path / FILE_NAME)) as database:
+        database.add(imported("etl", Workload("trace", [job])))
+
+    assert predicted_s(tmp_path) == pytest.approx(40)
+
+
+def test_imported_jobs_of_one_name_that_arrive_together_are_each_stored_once(tmp_path):
+    records = imported("etl", Workload("trace", [one_stage_job("query", tasks=n) for n in (1, 2)]))
+
+    with closing(Database(tmp_path / FILE_NAME)) as database:
+        assert [database.add(records), database.add(records)] == [2, 0]
+
+
+def test_another_daemons_history_can_be_imported(tmp_path):
+    report(tmp_path, *NIGHTLY_RUN)
+
+    cli.import_([tmp_path], "etl", state_dir=tmp_path / "new")
+
+    assert predicted_s(tmp_path / "new") == pytest.approx(100)
+
+
+def test_an_export_never_overwrites_the_history(tmp_path):
+    report(tmp_path, *NIGHTLY_RUN)
+
+    with pytest.raises(InputError, match="would overwrite a history"):
+        cli.export(tmp_path / FILE_NAME, state_dir=tmp_path)
+
+    assert len(stored(tmp_path)) == 1
+
+
 def test_a_replay_neither_writes_nor_reads_stored_history(tmp_path):
     report(tmp_path, *NIGHTLY_RUN, source=pb.SOURCE_REPLAY)
     assert stored(tmp_path) == []
@@ -122,6 +156,31 @@ def test_the_file_stays_within_its_bound_and_keeps_the_newest_jobs(tmp_path):
     assert (tmp_path / FILE_NAME).stat().st_size < 120_000
     assert kept == list(range(kept[0], 3000))
     assert len(kept) > 200
+
+
+VERSION_1 = """
+CREATE TABLE jobs (
+    serial INTEGER PRIMARY KEY, cluster_group TEXT NOT NULL, scope TEXT NOT NULL, id TEXT NOT NULL,
+    arrival_s REAL NOT NULL, fingerprint TEXT NOT NULL, job TEXT NOT NULL,
+    UNIQUE (cluster_group, scope, id, arrival_s)
+);
+INSERT INTO jobs VALUES (1, 'etl', '', 'cluster/0', 3, 'nightly', '{"name": "0", "arrival": 3,
+    "fingerprint": "nightly", "stages": [{"id": "scan", "tasks": 4, "duration": 7}]}');
+PRAGMA user_version = 1;
+"""
+
+
+def test_the_daemon_upgrades_a_version_1_file_and_keeps_what_it_taught(tmp_path):
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as connection:
+        connection.executescript(VERSION_1)
+    with pytest.raises(InputError, match="version 1; start `schedd serve`"):
+        trace.read(tmp_path)
+
+    assert predicted_s(tmp_path) == pytest.approx(28)
+
+    assert [job.name for job in trace.read(tmp_path).jobs] == ["0"]
+    report(tmp_path, *NIGHTLY_RUN)
+    assert [job.name for job in stored(tmp_path)] == ["0", "1"]
 
 
 def from_a_newer_release(path):
