@@ -1,6 +1,7 @@
 """What the environments share: the engine, the masks and the reward."""
 
 from abc import ABC, abstractmethod
+from numbers import Integral
 from typing import Any
 
 import gymnasium
@@ -106,7 +107,9 @@ def unit_box(*shape: int) -> gymnasium.spaces.Box:
     return gymnasium.spaces.Box(0.0, 1.0, shape, np.float32)
 
 
-def check_positive(**arguments: float) -> None:
-    for name, value in arguments.items():
-        if not value > 0:
-            raise InputError(f"{name} must be positive, but is {value}")
+def check_arguments(load: float, **counts: int) -> None:
+    if not load > 0:
+        raise InputError(f"load must be positive, but is {load}")
+    for name, count in counts.items():
+        if not isinstance(count, Integral) or count < 1:
+            raise InputError(f"{name} must be a positive whole number, but is {count!r}")

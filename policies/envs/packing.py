@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from policies.deeprm.jobsets import LONG_STEPS, Jobset, generate
-from policies.envs.base import Mask, Observation, SchedulingEnv, check_positive, unit_box
+from policies.envs.base import Mask, Observation, SchedulingEnv, check_arguments, unit_box
 from policies.listing import plan_in_order
 from sim.compiled import Floats
 from sim.workload import Workload
@@ -20,7 +20,7 @@ class Packing(SchedulingEnv):
     def __init__(
         self, seconds: int = 50, resources: int = 2, load: float = 0.7, window: int = 10
     ) -> None:
-        check_positive(seconds=seconds, resources=resources, load=load, window=window)
+        check_arguments(load, seconds=seconds, resources=resources, window=window)
         self._jobset = Jobset(load, steps=seconds, resources=resources, units=UNITS)
         self._window = window
         self.action_space = spaces.Discrete(window + 1)

@@ -94,3 +94,5 @@ def test_a_version_keeps_its_results(name, total):
 def test_bad_arguments_are_refused():
     with pytest.raises(InputError, match="load must be positive"):
         gymnasium.make(PACKING, load=0)
+    with pytest.raises(InputError, match="jobs must be a positive whole number"):
+        gymnasium.make(DAG, jobs=2.5)
