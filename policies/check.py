@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from policies.idling import least_hard_limit
 from sim.compiled import TINY, kernel
-from sim.plan import ENTRY, LIMITS, Plan
+from sim.plan import ENTRY, LIMITS, UNLIMITED, Plan
 from sim.snapshot import Snapshot
 
 _FAULTS = (
@@ -75,7 +76,10 @@ def holds_work_back(snapshot: Snapshot, plan: Plan) -> bool:
 
     used = np.zeros(len(snapshot.capacity))
     for job_row, job in enumerate(snapshot.jobs):
-        headroom = max(0, plan.limits[job_row].hard - job.running)
+        hard = plan.limits[job_row].hard
+        headroom = max(0, hard - job.running)
+        if hard >= max(1.0, least_hard_limit(snapshot, job)):
+            headroom = UNLIMITED  # It only spares slots a move that would not pay.
         for row in range(job.first_stage, job.first_stage + job.stage_count):
             stage = snapshot.stages[row]
             allowed[row] = min(allowed[row] if listed[row] else np.inf, stage.ready, headroom)

@@ -1,4 +1,4 @@
-"""Lifelike Spark-style workloads.
+"""Lifelike workloads: Spark-style queries, and the other kinds of job in `sim.lifelike`.
 
 Queries are trees of scans and shuffles, and recur at several input sizes. The distributions
 follow summary statistics of profiled TPC-H runs: 4 to 18 stages, two in five of them scans,
@@ -6,11 +6,13 @@ scan tasks of about 2 s, shuffles of 200 short tasks, and work that spans two or
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from sim.cluster import Cluster, NodeGroup
+from sim.lifelike import profiled, with_needs, workflow
 from sim.workload import Dag, Job, Stage, Workload
 
 SHUFFLE_PARTITIONS = 200
@@ -38,11 +40,14 @@ class Scenario:
     several_resources: bool = False
     """Nodes with CPU and memory, and tasks that need different amounts, in place of slots."""
     distinct_jobs: int = 150
+    kind: Literal["queries", "profiled queries", "workflows"] = "queries"
+    partitions: int = SHUFFLE_PARTITIONS
+    """A shuffle's work is split into this many tasks."""
 
 
 def generate(scenario: Scenario, seed: int) -> Workload:
     random = np.random.default_rng(seed)
-    dags = [_query(scenario, random) for _ in range(min(scenario.distinct_jobs, scenario.jobs))]
+    dags = [_dag(scenario, random) for _ in range(min(scenario.distinct_jobs, scenario.jobs))]
     cluster = _cluster(scenario)
     capacity = cluster.capacity
     choices = random.integers(len(dags), size=scenario.jobs)
@@ -84,6 +89,15 @@ def _input_bytes(dag: Dag) -> float:
     return BYTES_PER_SCAN_TASK * sum(stage.tasks for stage in dag.stages if not stage.parents)
 
 
+def _dag(scenario: Scenario, random: np.random.Generator) -> Dag:
+    if scenario.kind == "workflows":
+        return workflow(random, scenario.time_scale, scenario.several_resources)
+    query = _query(scenario, random)
+    if scenario.kind == "profiled queries":
+        return profiled(query, random, scenario.time_scale, scenario.width_cost)
+    return query
+
+
 def _query(scenario: Scenario, random: np.random.Generator) -> Dag:
     input_size = math.exp(random.uniform(math.log(0.02), 0.0))
     stages: list[Stage] = []
@@ -96,10 +110,7 @@ def _query(scenario: Scenario, random: np.random.Generator) -> Dag:
             parents=parents,
             spread=_rounded(min(1.2, random.lognormal(math.log(0.3), 0.6))),
         )
-        if scenario.several_resources:
-            needs = {"cpu": random.choice([1, 1, 2, 4]), "memory": random.choice([1, 2, 4, 8, 16])}
-            stage = replace(stage, resources={name: float(need) for name, need in needs.items()})
-        stages.append(stage)
+        stages.append(with_needs(stage, random) if scenario.several_resources else stage)
         return stage.id
 
     def scan(largest: bool) -> str:
@@ -109,7 +120,8 @@ def _query(scenario: Scenario, random: np.random.Generator) -> Dag:
     def shuffle(*parents: str) -> str:
         duration_s = 0.01 + input_size * random.lognormal(math.log(0.25), 1.3)
         partitions = SHUFFLE_PARTITIONS if random.random() < 0.85 else random.integers(5, 100)
-        return add(float(partitions), duration_s, *parents)
+        finer = scenario.partitions / SHUFFLE_PARTITIONS
+        return add(partitions * finer, duration_s / finer, *parents)
 
     tables = int(np.clip(random.lognormal(math.log(3), 0.55) + 0.5, 1, 9))
     branches = [scan(largest=index == 0 or random.random() < 0.1) for index in range(tables)]

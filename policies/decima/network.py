@@ -1,55 +1,89 @@
-"""Compiled inference. `policies.training.module` is the same network in torch."""
+"""Inference: stages are embedded from the leaves up, then jobs, then the cluster."""
 
 import math
 
 import numpy as np
 
+from policies.batch import wide_batch_job_waits
 from policies.decima.architecture import (
-    CLUSTER,
+    BORROW,
     EMBEDDING,
-    HIDDEN,
+    GROW,
     JOB,
     JOB_HEAD,
-    LEAK,
+    JOB_OUTPUTS,
+    JOB_SHORTCUT,
+    KEEP,
+    KEY,
     LIFT,
     RECEIVE,
     SEND,
-    SHORTCUT,
     STAGE_HEAD,
+    STAGE_SHORTCUT,
+    STAGE_SPREAD,
 )
-from policies.decima.features import JOB_FEATURES, STAGE_FEATURES, features
+from policies.decima.features import JOB_FEATURES, STAGE_FEATURES, features, width_is_free
+from policies.decima.layers import accumulate, perceptron
+from policies.idling import PATIENCE_IN_MOVES, least_hard_limit
 from policies.ordering import as_limit, plan_by_stage
-from sim.compiled import Floats, Floats32, inlined, kernel, subkernel
+from policies.reservation import reserve_for_first_blocked
+from sim.compiled import Floats, Floats32, Row, inlined, kernel, subkernel
 from sim.plan import Plan
 from sim.snapshot import Snapshot
 
-_SCRATCH = JOB_FEATURES + 3 * EMBEDDING
+_SCRATCH = JOB_FEATURES + 2 * EMBEDDING
 
 
 @subkernel
 def decima(snapshot: Snapshot, parameters: Floats32) -> Plan:
-    job_keys, log_limits, stage_keys = forward(snapshot, parameters)
+    outputs, stage_keys = forward(snapshot, parameters)
+    job_keys = np.empty(len(outputs))
+    for row in range(len(outputs)):
+        job_keys[row] = outputs[row, KEY]
     plan = plan_by_stage(snapshot, job_keys, stage_keys)
+    if wide_batch_job_waits(snapshot):
+        reserve_for_first_blocked(snapshot, plan.entries)
+
+    replan_at_s = math.inf
     for row, job in enumerate(snapshot.jobs):
-        if log_limits[row] < 0:
-            plan.limits[row].soft = as_limit(math.exp(log_limits[row]) / job.task_share)
-    return plan
+        limit = plan.limits[row]
+        if not width_is_free(snapshot, job):
+            _set_limits(snapshot, job, outputs[row], limit)
+        if limit.hard < job.running + job.ready:
+            # Its ready stages should have ended by then. If not, the estimates were wrong.
+            replan_at_s = snapshot.now_s + max(1e-3, PATIENCE_IN_MOVES * snapshot.move_delay_s)
+    return Plan(plan.entries, plan.order, plan.limits, plan.queue_shares, replan_at_s)
+
+
+@inlined
+def _set_limits(snapshot: Snapshot, job: Row, outputs: Floats32, limit: Row) -> None:
+    grow, keep, borrow = math.exp(outputs[GROW]), math.exp(outputs[KEEP]), math.exp(outputs[BORROW])
+    least = (least_hard_limit(snapshot, job) + 0.5) * job.task_share  # The half rounds it up.
+    hard = max(borrow, job.held, least)
+    soft = min(hard, max(grow, min(job.held, keep)))
+    if soft < 1.0:
+        limit.soft = as_limit(soft / job.task_share)
+    if hard < 1.0:
+        limit.hard = as_limit(hard / job.task_share)
 
 
 @kernel
-def forward(snapshot: Snapshot, parameters: Floats32) -> tuple[Floats, Floats, Floats]:
-    """Returns each job's key, the log of the share it may take, and each ready stage's key."""
+def forward(snapshot: Snapshot, parameters: Floats32) -> tuple[Floats32, Floats]:
+    """Returns [job, JOB_OUTPUTS], and each ready stage's key."""
     job_count, stage_count = len(snapshot.jobs), len(snapshot.stages)
     of_jobs, of_stages = features(snapshot)
     stages = np.zeros((stage_count, EMBEDDING), np.float32)
     jobs = np.zeros((job_count + 1, EMBEDDING), np.float32)  # The last row is the cluster's.
     scratch = np.zeros((3, _SCRATCH), np.float32)
-    outputs = np.zeros(job_count), np.zeros(job_count), np.zeros(stage_count)
+    outputs, stage_keys = np.zeros((job_count, JOB_OUTPUTS), np.float32), np.zeros(stage_count)
 
-    _embed_stages(snapshot, parameters, of_stages, stages, np.zeros(stage_count, np.int64), scratch)
+    _embed_stages(snapshot, parameters, of_stages, stages, scratch)
     _embed_jobs(snapshot, parameters, of_jobs, stages, jobs, scratch)
-    _score(snapshot, parameters, of_jobs, stages, jobs, scratch, outputs)
-    return outputs
+    _score_jobs(parameters, of_jobs, jobs, scratch, outputs)
+    _score_stages(snapshot, parameters, of_stages, stages, jobs, scratch, stage_keys)
+    for row, stage in enumerate(snapshot.stages):
+        stage_keys[row] += outputs[stage.job, KEY]
+    return outputs, stage_keys
 
 
 @inlined
@@ -58,10 +92,9 @@ def _embed_stages(
     parameters: Floats32,
     of_stages: Floats32,
     stages: Floats32,
-    children: np.ndarray,
     scratch: Floats32,
 ) -> None:
-    """e = lift(x) + receive(sum of send(e) over the children), from the leaves up.
+    """e = lift(x) + receive(sum of send(e) over the children).
 
     Until a stage's turn comes, its row of `stages` collects its children's messages.
     """
@@ -70,16 +103,14 @@ def _embed_stages(
         stage, job = snapshot.stages[row], snapshot.jobs[snapshot.stages[row].job]
         if stage.finished == stage.tasks:
             continue
-        if children[row]:
-            _block(parameters, RECEIVE, stages[row], EMBEDDING, hidden, stages[row], EMBEDDING)
-        _block(parameters, LIFT, of_stages[row], STAGE_FEATURES, hidden, out, EMBEDDING)
+        perceptron(parameters, RECEIVE, stages[row], hidden, stages[row])
+        perceptron(parameters, LIFT, of_stages[row], hidden, out)
         _add(stages[row], out, 1.0)
         if stage.parent_count and not stage.ready:
-            _block(parameters, SEND, stages[row], EMBEDDING, hidden, out, EMBEDDING)
+            perceptron(parameters, SEND, stages[row], hidden, out)
             first_edge = job.first_edge + stage.first_parent
             for parent in snapshot.parents[first_edge : first_edge + stage.parent_count]:
                 _add(stages[job.first_stage + parent], out, 1.0)
-                children[job.first_stage + parent] += 1
 
 
 @inlined
@@ -91,85 +122,50 @@ def _embed_jobs(
     jobs: Floats32,
     scratch: Floats32,
 ) -> None:
-    """Means rather than sums, so that neither depends on how many stages or jobs there are."""
-    inputs, hidden, out = scratch[0], scratch[1], scratch[2]
+    """Stages count by their work, and jobs alike, so that their numbers do not matter."""
+    inputs, hidden = scratch[0], scratch[1]
     for row in range(len(snapshot.jobs)):
         job = snapshot.jobs[row]
-        unfinished = 0
         for stage in range(job.first_stage, job.first_stage + job.stage_count):
-            if snapshot.stages[stage].finished < snapshot.stages[stage].tasks:
-                _add(jobs[row], stages[stage], 1.0)
-                unfinished += 1
-        _put(inputs, 0, of_jobs[row], 1.0)
-        _put(inputs, JOB_FEATURES, jobs[row], 1.0 / max(1, unfinished))
-        _block(parameters, JOB, inputs, JOB_FEATURES + EMBEDDING, hidden, jobs[row], EMBEDDING)
-        _block(parameters, CLUSTER, jobs[row], EMBEDDING, hidden, out, EMBEDDING)
-        _add(jobs[-1], out, 1.0 / len(snapshot.jobs))
+            _add(jobs[row], stages[stage], snapshot.stages[stage].work / job.work)
+        _put(inputs, 0, of_jobs[row])
+        _put(inputs, JOB_FEATURES, jobs[row])
+        perceptron(parameters, JOB, inputs, hidden, jobs[row])
+        _add(jobs[-1], jobs[row], 1.0 / len(snapshot.jobs))
 
 
 @inlined
-def _score(
+def _score_jobs(
+    parameters: Floats32, of_jobs: Floats32, jobs: Floats32, scratch: Floats32, outputs: Floats32
+) -> None:
+    inputs, hidden = scratch[0], scratch[1]
+    _put(inputs, JOB_FEATURES + EMBEDDING, jobs[-1])
+    for row in range(len(of_jobs)):
+        _put(inputs, 0, of_jobs[row])
+        _put(inputs, JOB_FEATURES, jobs[row])
+        perceptron(parameters, JOB_HEAD, inputs, hidden, outputs[row])
+        accumulate(parameters[JOB_SHORTCUT:], inputs, JOB_FEATURES, outputs[row], JOB_OUTPUTS)
+
+
+@inlined
+def _score_stages(
     snapshot: Snapshot,
     parameters: Floats32,
-    of_jobs: Floats32,
+    of_stages: Floats32,
     stages: Floats32,
     jobs: Floats32,
     scratch: Floats32,
-    outputs: tuple[Floats, Floats, Floats],
+    offsets: Floats,
 ) -> None:
-    job_keys, log_limits, stage_keys = outputs
     inputs, hidden, out = scratch[0], scratch[1], scratch[2]
-    for row in range(len(snapshot.jobs)):
-        job = snapshot.jobs[row]
-        _put(inputs, 0, of_jobs[row], 1.0)
-        _put(inputs, JOB_FEATURES, jobs[row], 1.0)
-        _put(inputs, JOB_FEATURES + EMBEDDING, jobs[-1], 1.0)
-        _block(parameters, JOB_HEAD, inputs, JOB_FEATURES + 2 * EMBEDDING, hidden, out, 2)
-        _accumulate(parameters[SHORTCUT:], of_jobs[row], JOB_FEATURES, out, 2)
-        job_keys[row], log_limits[row] = out[0], out[1]
-
-        _put(inputs, EMBEDDING, jobs[row], 1.0)
-        _put(inputs, 2 * EMBEDDING, jobs[-1], 1.0)
-        for stage in range(job.first_stage, job.first_stage + job.stage_count):
-            if snapshot.stages[stage].ready:
-                _put(inputs, 0, stages[stage], 1.0)
-                _block(parameters, STAGE_HEAD, inputs, 3 * EMBEDDING, hidden, out, 1)
-                stage_keys[stage] = job_keys[row] + out[0]
-
-
-@inlined
-def _block(
-    parameters: Floats32,
-    start: int,
-    source: Floats32,
-    inputs: int,
-    hidden: Floats32,
-    out: Floats32,
-    outputs: int,
-) -> None:
-    """A perceptron with one hidden layer. `out` may be `source`."""
-    _layer(parameters[start:], source, inputs, hidden, HIDDEN)
-    for unit in range(HIDDEN):
-        hidden[unit] = max(hidden[unit], np.float32(LEAK) * hidden[unit])
-    _layer(parameters[start + (inputs + 1) * HIDDEN :], hidden, HIDDEN, out, outputs)
-
-
-@inlined
-def _layer(weights: Floats32, source: Floats32, inputs: int, out: Floats32, outputs: int) -> None:
-    for unit in range(outputs):
-        out[unit] = weights[inputs * outputs + unit]
-    _accumulate(weights, source, inputs, out, outputs)
-
-
-@inlined
-def _accumulate(
-    weights: Floats32, source: Floats32, inputs: int, out: Floats32, outputs: int
-) -> None:
-    for unit in range(outputs):
-        total = out[unit]
-        for index in range(inputs):
-            total += source[index] * weights[index * outputs + unit]
-        out[unit] = total
+    for row in range(len(stages)):
+        if snapshot.stages[row].ready:
+            _put(inputs, 0, of_stages[row])
+            _put(inputs, STAGE_FEATURES, stages[row])
+            _put(inputs, STAGE_FEATURES + EMBEDDING, jobs[snapshot.stages[row].job])
+            perceptron(parameters, STAGE_HEAD, inputs, hidden, out)
+            accumulate(parameters[STAGE_SHORTCUT:], inputs, STAGE_FEATURES, out, 1)
+            offsets[row] = STAGE_SPREAD * out[0]
 
 
 @inlined
@@ -179,6 +175,6 @@ def _add(embedding: Floats32, source: Floats32, times: float) -> None:
 
 
 @inlined
-def _put(inputs: Floats32, start: int, source: Floats32, times: float) -> None:
+def _put(inputs: Floats32, start: int, source: Floats32) -> None:
     for unit in range(len(source)):
-        inputs[start + unit] = np.float32(times) * source[unit]
+        inputs[start + unit] = source[unit]

@@ -1,1 +1,1 @@
-"""Fitting policies in the simulator. Only `module`, `imitation` and `evolution` need torch."""
+"""Fitting decima's weights and the rules' constants in the simulator. Start at `recipe`."""

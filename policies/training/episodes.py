@@ -1,35 +1,34 @@
 """The generated clusters and workloads on which weights and rule constants are fitted."""
 
+import functools
 import math
-import os
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from policies.guard import Guard
+from policies.builtin import load_builtin
 from policies.memory import new_memory
 from policies.simulation import simulate
-from sim.compiled import Floats
+from sim.compiled import TINY, Floats, Table
 from sim.engine import Knowledge, Script, pack
 from sim.generator import Scenario, generate
-from sim.plan import Policy
+from sim.hpc_generator import Site, generate_log
+from sim.workload import Workload
 
+CLUSTERS = 400
+"""Generating jobs takes longer than running them, so episodes draw new arrivals on these."""
 EPISODE_MEMORY = 2**12
-USUAL_BATCHES = 0.25
-"""The fraction of episodes whose jobs all arrive at once."""
-UNGUARDED = Guard(enabled=False)
-"""Promises sit outside the model, so its recipe does not depend on them."""
+BATCHES, OVERLOADS = 0.25, 0.12
+"""The fractions of episodes whose jobs all arrive at once, and faster than they can be served."""
 
 
 class Purpose(IntEnum):
     """Each has its own stream of episodes, so that none is judged on what it was fitted to."""
 
-    TUNING = 0
-    IMITATION = 1
-    REINFORCEMENT = 2
+    TRAINING = 2
     VALIDATION = 3
     EVALUATION = 4
 
@@ -38,55 +37,105 @@ class Episode(NamedTuple):
     script: Script
     knowledge: Knowledge
     seed: int
+    memory: Table
+    """What the estimator knows at the start. A run works on a copy."""
 
 
-def episodes(
-    purpose: Purpose, seed: int, indices: Iterable[int], batches: float = USUAL_BATCHES
-) -> list[Episode]:
-    return [_episode(np.random.default_rng([purpose, seed, index]), batches) for index in indices]
+Source: TypeAlias = Callable[[int], Episode]
+"""An endless supply of episodes, by number. It can be sent to another machine."""
 
 
-def costs(runs: Iterable[tuple[Policy, Episode]]) -> Floats:
-    """The log of each run's mean JCT, so that all time scales count alike. Uses every core."""
+@dataclass(frozen=True)
+class Generated:
+    purpose: Purpose
+    seed: int
 
-    def cost(run: tuple[Policy, Episode]) -> float:
-        policy, (script, knowledge, seed) = run
-        memory = new_memory(EPISODE_MEMORY)
-        results = simulate(
-            script, policy, knowledge=knowledge, guard=UNGUARDED, seed=seed, memory=memory
-        )
-        return math.log(results.jct_s.mean())
-
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return np.array(list(pool.map(cost, runs)))
+    def __call__(self, index: int) -> Episode:
+        random = np.random.default_rng([self.purpose, self.seed, index, 1])
+        return with_fresh_arrivals(_cluster(self.purpose, self.seed, index % CLUSTERS), random)
 
 
-def mean_cost(policy: Policy, among: Sequence[Episode]) -> float:
-    return float(costs((policy, episode) for episode in among).mean())
+def with_fresh_arrivals(episode: Episode, random: np.random.Generator) -> Episode:
+    """Jobs drawn from the episode's, at anything from a light load to all at once."""
+    script, draw = episode.script, random.random()
+    works = works_of(script)
+    # It takes more jobs to fill a cluster if each can use only a little of it.
+    alone_s = script.dags["alone_s"][script.arrivals["dag"]]
+    breadth = max(TINY, works.mean()) / max(TINY, alone_s.mean())
+    count = round(random.uniform(16, 40) * min(2.0, breadth**-0.5))
+    if draw < BATCHES:
+        count, load = 2 * count // 3, math.inf
+    elif draw < BATCHES + OVERLOADS:
+        load = _log_uniform(random, 1.3, 3.0)
+    else:
+        load = _log_uniform(random, 0.25 if script.move_delay_s else 0.5, 1.2)
 
-
-def _episode(random: np.random.Generator, batches: float) -> Episode:
-    def log_uniform(low: float, high: float) -> float:
-        return math.exp(random.uniform(math.log(low), math.log(high)))
-
-    is_batch, several_resources = random.random() < batches, random.random() < 0.1
-    width_costs = not several_resources and random.random() < 0.85
-    scenario = Scenario(
-        jobs=int(random.integers(10, 30) if is_batch else random.integers(30, 60)),
-        slots=round(log_uniform(10, 200)),
-        load=math.inf if is_batch else log_uniform(0.25, 1.3),
-        burstiness=log_uniform(0.8, 1.8),
-        move_delay_s=log_uniform(0.7, 4.0) if width_costs and random.random() < 0.75 else 0.0,
-        width_cost=log_uniform(0.5, 2.0) if width_costs else 0.0,
-        job_size=log_uniform(0.3, 1.2),
-        time_scale=log_uniform(0.1, 100.0),
-        revealed=random.random() < 0.35,
-        several_resources=several_resources,
-        distinct_jobs=20,
-    )
-    kinds = [Knowledge.EXACT, Knowledge.NOISY, Knowledge.HISTORY]
-    knowledge = kinds[random.choice(3, p=[0.6, 0.1, 0.3])]
+    rows = random.integers(len(works), size=count)
+    shape = _log_uniform(random, 0.8, 1.6) ** -2
+    gaps_s = random.gamma(shape, 1 / shape, count) * works[rows].mean() / load
+    arrivals = script.arrivals[rows]
+    arrivals["arrival_s"] = np.cumsum(gaps_s) - gaps_s[0]
     seed = int(random.integers(2**62))
-    workload = generate(scenario, seed)
+    return episode._replace(script=script._replace(arrivals=arrivals), seed=seed)
+
+
+def works_of(script: Script) -> Floats:
+    """Each job's, in cluster-seconds."""
+    shares = (script.demands / script.capacity.clip(min=TINY)).max(axis=1)
+    of_stages = script.stages["tasks"] * script.stages["duration_s"] * shares
+    works: Floats = np.add.reduceat(of_stages, script.dags["first_stage"])[script.arrivals["dag"]]
+    return works
+
+
+@functools.lru_cache(4 * CLUSTERS)
+def _cluster(purpose: Purpose, seed: int, index: int) -> Episode:
+    random = np.random.default_rng([purpose, seed, index])
+    workload, knowledge = _workload(random, int(random.integers(2**62)))
     assert workload.cluster
-    return Episode(pack(workload, workload.cluster), knowledge, seed)
+    script = pack(workload, workload.cluster)
+    memory = new_memory(EPISODE_MEMORY if knowledge >= Knowledge.DECLARED else 1)
+    if knowledge == Knowledge.HISTORY and random.random() < 0.6:
+        simulate(script, load_builtin("srpt"), knowledge=knowledge, memory=memory)
+    elif knowledge == Knowledge.HISTORY and random.random() < 0.5:
+        script.arrivals["history_key"] = 0  # No job is ever recognised.
+    return Episode(script, knowledge, 0, memory)
+
+
+def _workload(random: np.random.Generator, seed: int) -> tuple[Workload, Knowledge]:
+    def one_of(odds: dict[Knowledge, float]) -> Knowledge:
+        return list(odds)[random.choice(len(odds), p=list(odds.values()))]
+
+    exact, noisy, declared, history = Knowledge
+    sizes = (10, 80) if random.random() < 0.96 else (80, 1000)
+    slots = round(_log_uniform(random, *sizes))
+    plain = Scenario(
+        jobs=40, slots=slots, move_delay_s=0.0, time_scale=_log_uniform(random, 0.1, 1000.0)
+    )
+    draw = random.random()
+    if draw < 0.08:
+        log = generate_log(Site.drawn(seed), 300, seed)
+        return log, one_of({exact: 0.2, declared: 0.4, history: 0.4})
+    if draw < 0.22:
+        workflows = replace(plain, kind="workflows", several_resources=random.random() < 0.5)
+        return generate(workflows, seed), one_of({exact: 0.5, noisy: 0.15, history: 0.35})
+
+    queries = replace(
+        plain,
+        kind="profiled queries" if random.random() < 0.7 else "queries",
+        distinct_jobs=25,
+        width_cost=_log_uniform(random, 0.5, 2.0),
+        job_size=_log_uniform(random, 0.35, 1.1),
+        partitions=min(200, round(slots * _log_uniform(random, 1.2, 4.0))),
+    )
+    if draw < 0.42:  # One Spark application: its executors serve any query at once.
+        width_cost = queries.width_cost * random.choice([0.0, 0.3, 1.0], p=[0.2, 0.3, 0.5])
+        shared = replace(queries, revealed=random.random() < 0.7, width_cost=width_cost)
+        return generate(shared, seed), one_of({exact: 0.3, noisy: 0.1, history: 0.6})
+    moving = replace(
+        queries, move_delay_s=_log_uniform(random, 0.7, 4.0), revealed=random.random() < 0.25
+    )
+    return generate(moving, seed), one_of({exact: 0.65, noisy: 0.12, history: 0.23})
+
+
+def _log_uniform(random: np.random.Generator, low: float, high: float) -> float:
+    return math.exp(random.uniform(math.log(low), math.log(high)))

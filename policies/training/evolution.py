@@ -1,85 +1,61 @@
 """Reinforcement by evolution strategies (Salimans et al., 2017).
 
 Each step nudges the weights in random directions, runs both signs of each nudge on the same
-arrivals and the same draws, and moves towards those that gave the shorter mean JCT. Whole episodes
-are the unit, so the policy that is trained is the deterministic one that is served.
+arrivals and the same draws, and moves towards those that cost less. Whole episodes are the unit,
+so the policy that is trained is the deterministic one that is served.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-import torch
 
-from policies.builtin import builtin
-from policies.decima.architecture import SHORTCUT
-from policies.training.episodes import USUAL_BATCHES, Purpose, costs, episodes
-from sim.compiled import TINY, Floats32
+from policies.builtin import DECIMA, Builtin
+from policies.training.rollouts import Trial
+from sim.compiled import TINY, Floats, Floats32
 
-EPISODES_PER_STEP = 8
-NUDGES_PER_EPISODE = 4
-NUDGE_SIZE = 0.02
-LEARNING_RATE = 0.002
-SHORTCUT_BOOST = 4.0
-"""The shortcut's few weights move this much further, or the noise of the rest would hide them."""
-LATE_FROM_STEP, LATE_BATCHES = 600, 0.65
-"""By then the network trails srpt only on batches, so it is given more of them."""
-AVERAGED_STEPS = 50
-"""The answer is a running mean of the weights, which is steadier than the last of them."""
+NUDGES = 32
+NUDGE_SIZE = 0.06
+LEARNING_RATE, SETTLING_STEPS = 0.018, 200
+"""The rate falls as the root of the steps, so no run needs to know how long it will be."""
+MOMENTUM = 0.7
+OUTLIER = 1.0
+"""A difference counts for at most this many times the mean one, or chaotic episodes would
+decide every step, and calm ones such as batches would teach nothing."""
 
 
+@dataclass
 class Evolution:
-    def __init__(self, parameters: Floats32, seed: int) -> None:
-        self._seed = seed
-        self._parameters = torch.tensor(parameters, requires_grad=True)
-        self._optimiser = torch.optim.Adam([self._parameters], LEARNING_RATE)
-        self._reach = np.where(np.arange(len(parameters)) < SHORTCUT, 1, SHORTCUT_BOOST)
-        self.steps = 0
-        self.averaged = parameters.copy()
-
-    def step(self) -> None:
-        centre = self._parameters.detach().numpy()
-        before = centre.copy()
-        random = np.random.default_rng([self._seed, self.steps])
-        first = self.steps * EPISODES_PER_STEP
-        batches = USUAL_BATCHES if self.steps < LATE_FROM_STEP else LATE_BATCHES
-        indices = range(first, first + EPISODES_PER_STEP)
-        among = episodes(Purpose.REINFORCEMENT, self._seed, indices, batches)
-        nudges = random.standard_normal((len(among) * NUDGES_PER_EPISODE, len(centre)))
-        nudges *= self._reach
-
-        outcomes = costs(
-            (builtin("decima", centre + sign * NUDGE_SIZE * nudge), among[index % len(among)])
-            for index, nudge in enumerate(nudges)
-            for sign in (1, -1)
-        )
-        differences = (outcomes[0::2] - outcomes[1::2]).reshape(NUDGES_PER_EPISODE, -1)
-        # Each episode is scaled by its own spread, so that a chaotic one cannot decide the step.
-        spreads = np.abs(differences).mean(axis=0)
-        differences /= spreads + 0.5 * spreads.mean() + TINY
-        gradient = (differences.reshape(-1, 1) * nudges).mean(axis=0)
-
-        self._parameters.grad = torch.tensor(gradient, dtype=torch.float32)
-        self._optimiser.step()
-        centre[:] = before + self._reach * (centre - before)
-        self.steps += 1
-        self.averaged += (centre - self.averaged) / np.float32(min(self.steps, AVERAGED_STEPS))
-
-    def state(self) -> dict[str, np.ndarray]:
-        """All that `restore` needs to go on exactly where this left off."""
-        moments = self._optimiser.state[self._parameters]
-        return {f"adam.{name}": value.numpy() for name, value in moments.items()} | {
-            "parameters": self._parameters.detach().numpy(),
-            "averaged": self.averaged,
-            "steps": np.array([self.steps]),
-        }
+    centre: Floats
+    velocity: Floats
+    averaged: Floats
+    """The answer: a running mean of the centre, which is steadier, that favours recent steps."""
+    steps: int = 0
 
     @classmethod
-    def restore(cls, state: Mapping[str, np.ndarray], seed: int) -> "Evolution":
-        evolution = cls(state["parameters"], seed)
-        evolution.steps, evolution.averaged = int(state["steps"][0]), state["averaged"].copy()
-        evolution._optimiser.state[evolution._parameters] = {
-            name.removeprefix("adam."): torch.tensor(value)
-            for name, value in state.items()
-            if name.startswith("adam.")
-        }
-        return evolution
+    def starting_at(cls, parameters: Floats32) -> "Evolution":
+        return cls(parameters.astype(float), np.zeros(len(parameters)), parameters.astype(float))
+
+    def step(self, costs: Callable[[Sequence[Trial]], Floats], reach: Floats, seed: int) -> None:
+        """`reach` scales each weight's nudges. Zero freezes it."""
+        random = np.random.default_rng([seed, self.steps])
+        nudges = reach * random.standard_normal((NUDGES, len(reach)))
+        trials = [
+            Trial(episode, [as_policy(self.centre + sign * NUDGE_SIZE * nudge) for sign in (1, -1)])
+            for episode, nudge in enumerate(nudges, self.steps * NUDGES)
+        ]
+        up, down = costs(trials).T
+        bound = OUTLIER * np.abs(up - down).mean()
+        differences = np.clip(up - down, -bound, bound)
+        differences /= math.hypot(*differences) + TINY
+        gradient = (differences[:, None] * nudges).sum(axis=0)
+
+        self.steps += 1
+        self.velocity += (1 - MOMENTUM) * (gradient - self.velocity)
+        self.centre -= LEARNING_RATE / math.sqrt(1 + self.steps / SETTLING_STEPS) * self.velocity
+        self.averaged += (self.centre - self.averaged) * 4 / (self.steps + 3)
+
+
+def as_policy(parameters: Floats | Floats32) -> Builtin:
+    return Builtin("decima", DECIMA, parameters.astype(np.float32))

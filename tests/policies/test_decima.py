@@ -1,18 +1,28 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
 from policies.catalog import load_policy
+from policies.check import holds_work_back
+from policies.decima.architecture import BORROW, KEY, MOST_ACTIVATION, STAGE_SPREAD
+from policies.decima.features import features
 from policies.decima.network import forward
-from policies.decima.weights import SHIPPED, load_weights, save_weights, split
+from policies.decima.weights import SHIPPED, WEIGHTS
+from policies.idling import PATIENCE_IN_MOVES
 from policies.memory import new_memory
 from policies.pipeline import assess, run_stepwise
-from policies.training.graphs import graph_of, side_by_side
+from policies.training.evolution import as_policy
+from policies.training.start import textbook
 from sim.engine import Knowledge, new_world, pack
 from sim.errors import InputError
 from sim.generator import Scenario, generate
-from tests.builders import snapshot_of, stage, submitted
+from sim.plan import UNLIMITED
+from tests.builders import progressed, snapshot_of, stage, submitted
+
+SMALL = Scenario(jobs=12, load=2, job_size=0.2)
 
 
 def snapshots_of_a_run(scenario):
@@ -24,30 +34,62 @@ def snapshots_of_a_run(scenario):
         return load_policy("srpt").plan(active)
 
     run_stepwise(new_world(pack(workload, workload.cluster), Knowledge.EXACT, 0), decide)
-    return snapshots[:-1:5]
+    return [snapshot for snapshot in snapshots if len(snapshot.jobs)][::5]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("variant", [{}, {"revealed": True}, {"several_resources": True}])
-def test_compiled_inference_equals_the_torch_module(variant):
-    import torch
+def plain_forward(snapshot, parameters):
+    """The network as its definition reads: each job's outputs, and each stage's key."""
+    tensors, (of_jobs, of_stages) = WEIGHTS.split(parameters), features(snapshot)
+    stages, jobs = snapshot.stages, snapshot.jobs
+    unfinished = np.flatnonzero(stages["finished"] < stages["tasks"])
 
-    from policies.training.module import Decima
+    def block(name, *inputs):
+        hidden = np.concatenate(inputs) @ tensors[f"{name}.hidden_weight"]
+        hidden = (hidden + tensors[f"{name}.hidden_bias"]).clip(0, MOST_ACTIVATION)
+        return hidden @ tensors[f"{name}.output_weight"] + tensors[f"{name}.output_bias"]
 
-    torch.manual_seed(0)
-    module = Decima().requires_grad_(False)
-    for parameter in module.parameters():
-        parameter += 0.1 * torch.randn_like(parameter)
-    snapshots = snapshots_of_a_run(Scenario(jobs=12, load=2, job_size=0.2, **variant))
+    def parents_of(row):
+        job = jobs[stages["job"][row]]
+        first = job["first_edge"] + stages["first_parent"][row]
+        return job["first_stage"] + snapshot.parents[first : first + stages["parent_count"][row]]
 
-    job_keys, log_limits, stage_keys = module(side_by_side(list(map(graph_of, snapshots)))[0])
+    embedded = np.zeros((len(stages), 4))
+    for row in unfinished[::-1]:
+        sent = [block("send", embedded[child]) for child in unfinished if row in parents_of(child)]
+        embedded[row] = block("lift", of_stages[row]) + block("receive", sum(sent, np.zeros(4)))
+    parts = embedded * (stages["work"] / jobs["work"][stages["job"]])[:, None]
+    pooled = [block("job", x, parts[stages["job"] == row].sum(0)) for row, x in enumerate(of_jobs)]
+    cluster = np.mean(pooled, axis=0)
 
-    outputs = zip(*(forward(each, module.flat_parameters()) for each in snapshots), strict=True)
-    compiled = [np.concatenate(output) for output in outputs]
-    ready = np.concatenate([snapshot.stages["ready"] > 0 for snapshot in snapshots])
-    assert np.allclose(compiled[0], job_keys, atol=1e-4)
-    assert np.allclose(compiled[1], log_limits, atol=1e-4)
-    assert np.allclose(compiled[2][ready], stage_keys[ready], atol=1e-4)
+    outputs = np.array([block("job_head", *job, cluster) for job in zip(of_jobs, pooled)])  # noqa: B905
+    outputs += of_jobs @ tensors["job_shortcut"]
+    scores = of_stages @ tensors["stage_shortcut"]
+    for row, job in enumerate(stages["job"]):
+        scores[row] += block("stage_head", of_stages[row], embedded[row], pooled[job])
+    return outputs, outputs[stages["job"], KEY] + STAGE_SPREAD * scores[:, 0]
+
+
+@pytest.mark.parametrize(
+    "variant", [{}, {"revealed": True}, {"kind": "workflows", "several_resources": True}]
+)
+def test_compiled_inference_equals_the_plain_network(variant):
+    parameters = np.random.default_rng(0).normal(0, 0.4, WEIGHTS.size).astype(np.float32)
+
+    for snapshot in snapshots_of_a_run(replace(SMALL, **variant))[:12]:
+        outputs, stage_keys = forward(snapshot, parameters)
+
+        plain_outputs, plain_keys = plain_forward(snapshot, parameters)
+        ready = snapshot.stages["ready"] > 0
+        assert np.allclose(outputs, plain_outputs, atol=1e-4)
+        assert np.allclose(stage_keys[ready], plain_keys[ready], atol=1e-4)
+
+
+def test_features_have_no_unit_of_time():
+    seconds, hours = (snapshots_of_a_run(replace(SMALL, time_scale=s))[:6] for s in (1, 1000))
+
+    for fast, slow in zip(seconds, hours, strict=True):
+        for ours, theirs in zip(features(fast), features(slow), strict=True):
+            assert np.allclose(ours, theirs, atol=1e-3)
 
 
 def test_messages_carry_what_lies_below_a_stage_up_to_it():
@@ -59,18 +101,51 @@ def test_messages_carry_what_lies_below_a_stage_up_to_it():
             *[stage("a1", parents=["a"]), stage("a2", parents=["a"]), stage("b1", parents=["b"])],
         )
     )
-    of_stages = graph_of(snapshot).stage_features
+    _, of_stages = features(snapshot)
 
-    _, _, stage_keys = forward(snapshot, load_weights(SHIPPED))
+    _, stage_keys = forward(snapshot, WEIGHTS.load(SHIPPED))
 
     assert (of_stages[0] == of_stages[1]).all()
     assert stage_keys[0] != stage_keys[1]
 
 
-def test_weights_survive_a_round_trip(tmp_path):
-    parameters = load_weights(SHIPPED) + 1
+def test_slots_are_not_moved_to_a_stage_that_would_end_before_they_arrived():
+    job = submitted("job", stage(tasks=200, estimate_s=0.02), widening=0.02)
+    snapshot = snapshot_of(job, progressed("job", running=8), slots=50, move_delay_s=2)
 
-    save_weights(tmp_path / "mine.safetensors", parameters, {"seed": 1})
+    plan = load_policy("decima").plan(snapshot)
+
+    assert plan.limits["hard"].tolist() == [8]
+    assert plan.replan_at_s == 2 * PATIENCE_IN_MOVES
+    assert not holds_work_back(snapshot, plan)
+    plan.limits["hard"] = 0
+    assert holds_work_back(snapshot, plan)
+
+
+@pytest.mark.parametrize(
+    ("move_delay_s", "estimate_s", "took_s", "hard"),
+    [(0, 1, 1, UNLIMITED), (2, 1, 1, 11), (2, 0.001, 1, 11), (2, 10, 10, UNLIMITED)],
+)
+def test_no_weights_can_keep_a_job_off_idle_slots_for_long(move_delay_s, estimate_s, took_s, hard):
+    stingy = textbook(0)
+    WEIGHTS.split(stingy)["job_head.output_bias"][BORROW] = -50
+    snapshot = snapshot_of(
+        submitted("job", stage(tasks=211, estimate_s=estimate_s), widening=0.02),
+        progressed("job", finished=1, finished_work_s=took_s),
+        slots=50,
+        move_delay_s=move_delay_s,
+    )
+
+    plan = as_policy(stingy).plan(snapshot)
+
+    assert plan.limits["hard"].tolist() == [hard]
+    assert not holds_work_back(snapshot, plan)
+
+
+def test_weights_survive_a_round_trip(tmp_path):
+    parameters = WEIGHTS.load(SHIPPED) + 1
+
+    WEIGHTS.save(tmp_path / "mine.safetensors", parameters, {"seed": 1})
 
     assert (load_policy(f"decima:{tmp_path / 'mine.safetensors'}").parameters == parameters).all()
 
@@ -79,18 +154,20 @@ def test_weights_survive_a_round_trip(tmp_path):
     ("tensors", "metadata", "cause"),
     [
         ({}, {"format_version": "2"}, "its format_version is '2'"),
-        ({}, {"feature_version": "0"}, "its feature_version is '0'"),
-        ({"shortcut": np.zeros((1, 2), np.float32)}, {}, r"shortcut has shape \(1, 2\)"),
-        ({"lift.hidden_bias": np.full(16, np.nan, np.float32)}, {}, "not finite"),
+        ({}, {"feature_version": "1"}, "its feature_version is '1'"),
+        ({"job_shortcut": np.zeros((1, 2), np.float32)}, {}, r"shortcut has shape \(1, 2\)"),
+        ({"lift.hidden_bias": np.full(8, np.nan, np.float32)}, {}, "not finite"),
     ],
 )
 def test_incompatible_weights_are_refused(tmp_path, tensors, metadata, cause):
     path = tmp_path / "bad.safetensors"
     with safe_open(SHIPPED, "numpy") as shipped:
-        save_file(split(load_weights(SHIPPED)) | tensors, path, shipped.metadata() | metadata)
+        save_file(
+            WEIGHTS.split(WEIGHTS.load(SHIPPED)) | tensors, path, shipped.metadata() | metadata
+        )
 
     with pytest.raises(InputError, match=f"bad.safetensors: .*{cause}"):
-        load_weights(path)
+        WEIGHTS.load(path)
 
 
 def test_a_truncated_or_missing_file_is_refused(tmp_path):
@@ -98,4 +175,4 @@ def test_a_truncated_or_missing_file_is_refused(tmp_path):
 
     for name in ("cut", "missing"):
         with pytest.raises(InputError, match=f"{name}: cannot be read"):
-            load_weights(tmp_path / name)
+            WEIGHTS.load(tmp_path / name)

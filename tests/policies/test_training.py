@@ -1,60 +1,146 @@
+import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from safetensors import safe_open
 
-from policies.builtin import builtin, load_builtin
-from policies.decima.architecture import SHAPES
-from policies.decima.weights import load_weights
-from policies.training.episodes import Purpose, episodes, mean_cost
+from policies.builtin import load_builtin, tuned_rule
+from policies.decima.weights import SHIPPED, WEIGHTS
+from policies.simulation import simulate
+from policies.training import courses, recipe, start
+from policies.training.episodes import Generated, Purpose
+from policies.training.evolution import as_policy
+from policies.training.recipe import Budget, Recipe, train
+from policies.training.rollouts import Objective, Trial, on_all_cores, side_by_side
+from policies.training.tuning import tune
+from sim.cluster import Cluster
+from sim.engine import Knowledge, pack
 from sim.errors import InputError
-
-pytestmark = pytest.mark.slow
-
-BLANK = np.zeros(sum(np.prod(shape) for shape in SHAPES.values()), np.float32)
+from sim.workload import Dag, Job, Stage, Workload
 
 
-def test_imitation_comes_close_to_the_teacher():
-    from policies.training.imitation import imitate
+def script_of(slots=10):
+    """Jobs of one stage, which run in far less time than generated ones."""
+    random = np.random.default_rng(0)
+    stages = [Stage("0", duration_s, tasks=8, spread=0.3) for duration_s in (1, 2, 5, 20)]
+    dags = [Dag((stage,), widening=0.2) for stage in stages]
+    jobs = [Job(str(i), 8.0 * i, dags[random.integers(4)], fingerprint=str(i)) for i in range(100)]
+    return pack(Workload("small", jobs), Cluster.of_slots(slots))
 
-    srpt, held_out = load_builtin("srpt"), episodes(Purpose.VALIDATION, 1, range(12))
 
-    parameters = imitate(srpt, episodes(Purpose.IMITATION, 1, range(16)), 150, 1, lambda _: None)
+@pytest.fixture(scope="module")
+def course():
+    return replace(courses.of_jobs(script_of(), Knowledge.EXACT, 0), validation_runs=10)
 
-    taught, untaught = (
-        mean_cost(builtin("decima", each), held_out) - mean_cost(srpt, held_out)
-        for each in (parameters, BLANK)
+
+def mean_cost(source, policy, runs=20, objective=Objective.JCT):
+    return on_all_cores(source, side_by_side(range(runs), policy))[..., objective].mean()
+
+
+def test_the_shipped_weights_are_from_the_default_recipe():
+    with safe_open(SHIPPED, "numpy") as file:
+        recorded = json.loads(file.metadata()["recipe"])
+
+    default = Recipe(courses.generated(0), start.textbook(0)).settings
+    assert recorded.items() >= (default | {"steps": recipe.SHIPPED_STEPS}).items()
+
+
+def test_the_shipped_weights_beat_srpt_on_clusters_that_they_never_saw():
+    unseen = Generated(Purpose.EVALUATION, seed=1)
+
+    decima, srpt = (mean_cost(unseen, load_builtin(name), 30) for name in ("decima", "srpt"))
+
+    assert decima < srpt - 0.03
+
+
+def test_costs_are_the_logs_of_the_figures_that_simulate_reports(course):
+    srpt, (script, _, seed, _) = load_builtin("srpt"), course.training(3)
+
+    costs = on_all_cores(course.training, [Trial(3, [srpt])])
+
+    summary = simulate(script, srpt, seed=seed).summary()
+    figures = [summary[key] for key in ("mean_jct_s", "mean_bounded_slowdown", "p95_jct_s")]
+    assert np.exp(costs[0, 0]) == pytest.approx(figures)
+
+
+@pytest.mark.parametrize("objective", [Objective.JCT, Objective.TAIL])
+def test_training_improves_on_a_network_that_knows_nothing(course, tmp_path, objective):
+    run = train(Recipe(course, start.blank(0), objective), Budget(steps=6), tmp_path / "out")
+
+    before, after = (
+        mean_cost(course.held_out, as_policy(weights), objective=objective)
+        for weights in (start.blank(0), WEIGHTS.load(tmp_path / "out"))
     )
-    assert taught < untaught / 4
+    assert run.kept.step == 6
+    assert after < before - 0.03
 
 
-def test_reinforcement_improves_on_a_network_that_knows_nothing():
-    from policies.training.evolution import Evolution
+def test_a_run_that_is_cut_off_resumes_and_ends_where_an_unbroken_one_does(course, tmp_path):
+    chosen, budget = Recipe(course, start.blank(0)), Budget(steps=3)
 
-    evolution, held_out = Evolution(BLANK, seed=1), episodes(Purpose.VALIDATION, 1, range(12))
+    def die(run):
+        raise KeyboardInterrupt
 
-    for _ in range(3):
-        evolution.step()
+    unbroken = train(chosen, budget, tmp_path / "unbroken")
+    with pytest.raises(KeyboardInterrupt):
+        train(chosen, budget, tmp_path / "resumed", on_step=die)
+    steps = []
+    train(chosen, budget, tmp_path / "resumed", on_step=lambda r: steps.append(r.evolution.steps))
 
-    trained_cost = mean_cost(builtin("decima", evolution.averaged), held_out)
-    assert trained_cost < mean_cost(builtin("decima", BLANK), held_out) - 0.2
+    assert steps[0] == 2
+    assert (WEIGHTS.load(tmp_path / "resumed") == unbroken.best).all()
+    assert (unbroken.best != chosen.start).any()
+    other_data = courses.of_jobs(script_of(slots=11), Knowledge.EXACT, 0)
+    for other in (replace(chosen, seed=2), replace(chosen, course=other_data)):
+        with pytest.raises(InputError, match="other data or settings"):
+            train(other, budget, tmp_path / "resumed")
 
 
-def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path):
-    from policies.training.recipe import Recipe, train
+def test_time_spent_before_a_resume_counts_against_the_budget(course, tmp_path):
+    chosen = Recipe(course, start.blank(0))
 
-    recipe = Recipe(
-        1, 20, 2, imitation_episodes=2, validation_episodes=2, steps_between_validations=1
-    )
-    unbroken, resumed = tmp_path / "unbroken", tmp_path / "resumed"
+    runs = [train(chosen, Budget(seconds=1e-6), tmp_path / "out") for _ in range(2)]
 
-    def quiet(*_):
-        pass
+    assert [run.evolution.steps for run in runs] == [1, 1]
 
-    validations = train(recipe, unbroken, quiet)
-    train(replace(recipe, reinforcement_steps=1), resumed, quiet)
 
-    assert train(recipe, resumed, quiet) == validations
-    assert (load_weights(resumed) == load_weights(unbroken)).all()
-    with pytest.raises(InputError, match="other settings"):
-        train(replace(recipe, seed=2), resumed, quiet)
+def test_weights_that_validate_worse_than_the_start_are_not_kept(course, tmp_path):
+    def upside_down(source, trials):
+        return on_all_cores(source, trials) * (-1 if source is course.training else 1)
+
+    run = train(Recipe(course, start.textbook(0)), Budget(4), tmp_path / "out", upside_down)
+
+    assert run.kept.step == 0
+    assert (WEIGHTS.load(tmp_path / "out") == start.textbook(0)).all()
+
+
+def test_no_job_of_a_trace_serves_two_purposes():
+    script = script_of()
+    script.arrivals["input_bytes"] = np.arange(100)
+    script.dags["tasks"] = 2000  # Windows of 15 jobs.
+    course = courses.of_trace(script, Knowledge.EXACT, 0)
+
+    def jobs_in(source):
+        return {int(job) for i in range(400) for job in source(i).script.arrivals["input_bytes"]}
+
+    assert jobs_in(course.training) == set(range(60))
+    assert jobs_in(course.validation) == set(range(60, 75))
+    assert jobs_in(course.held_out) == set(range(75, 100))
+
+
+def test_the_estimator_knows_only_the_stretches_before_a_window():
+    course = courses.of_trace(script_of(), Knowledge.HISTORY, 0)
+
+    episodes = [*map(course.training, range(4)), course.validation(0), course.held_out(0)]
+
+    writes = [episode.memory["written"][0] for episode in episodes]
+    assert writes[0] == 0
+    assert writes == sorted(set(writes))
+
+
+def test_tuning_fits_srpt_to_the_episodes(course):
+    tuned = tuned_rule("srpt", tune("srpt", course.training, runs=6))
+
+    shipped = load_builtin("srpt")
+    assert mean_cost(course.training, tuned, 6) < mean_cost(course.training, shipped, 6)

@@ -1,0 +1,116 @@
+"""How `decima` learns: on two cores against one, and with parts of the recipe removed.
+
+Runs are bounded by steps and keep their checkpoints in FOLDER, so they repeat and resume.
+"""
+
+import argparse
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import print_markdown
+from policies.builtin import load_builtin, tuned_rule
+from policies.decima.architecture import BORROW, GROW, KEEP
+from policies.decima.weights import WEIGHTS
+from policies.training import courses, start
+from policies.training.episodes import CLUSTERS, Source
+from policies.training.evolution import as_policy
+from policies.training.recipe import Budget, Recipe, train
+from policies.training.rollouts import Objective, Rollouts, Trial, on_all_cores, side_by_side
+from policies.training.tuning import tune
+from policies.training.verdict import Change
+from sim.compiled import Floats
+
+NO_LIMIT = 20.0
+"""As the log of a share."""
+
+
+def without_embedding(recipe: Recipe) -> Recipe:
+    """Stages embed as zeros, so the heads see only the features of their own job and stage."""
+    weights, reach = recipe.start.copy(), recipe.reach.copy()
+    for vector in (weights, reach):
+        for name, tensor in WEIGHTS.split(vector).items():
+            if name.startswith(("lift", "send", "receive")):
+                tensor[:] = 0
+    return replace(recipe, start=weights, reach=reach)
+
+
+def without_limits(recipe: Recipe, *outputs: int) -> Recipe:
+    weights = recipe.start.copy()
+    WEIGHTS.split(weights)["job_head.output_bias"][list(outputs)] = NO_LIMIT
+    return replace(recipe, start=weights)
+
+
+def unpaired(source: Source, trials: Sequence[Trial]) -> Floats:
+    """The second sign of each nudge meets other arrivals and draws, on the same cluster."""
+    apart = [
+        Trial(episode + side * 10**6 * CLUSTERS, [policy])
+        for episode, policies in trials
+        for side, policy in enumerate(policies)
+    ]
+    return on_all_cores(source, apart).reshape(len(trials), -1, len(Objective))
+
+
+def ablations(folder: Path, steps: int) -> None:
+    course = courses.generated(0)
+    whole = Recipe(course, start.textbook(0))
+    variants: dict[str, tuple[Recipe, Rollouts]] = {
+        "The whole recipe": (whole, on_all_cores),
+        "From blank weights": (replace(whole, start=start.blank(0)), on_all_cores),
+        "No graph embedding": (without_embedding(whole), on_all_cores),
+        "No hard limits": (without_limits(whole, BORROW), on_all_cores),
+        "No limits": (without_limits(whole, GROW, KEEP, BORROW), on_all_cores),
+        "No paired arrivals": (whole, unpaired),
+    }
+    policies = [tuned_rule("srpt", tune("srpt", course.training))]
+    passed = []
+    for name, (recipe, rollouts) in variants.items():
+        run = train(recipe, Budget(steps), folder / name.lower().replace(" ", "-"), rollouts)
+        policies.append(as_policy(run.best))
+        passed.append(next((step for step, ratio in run.validations if ratio < 1), "never"))
+
+    trials = side_by_side(range(2 * course.held_out_runs), *policies)
+    srpt, *others = on_all_cores(course.held_out, trials)[..., Objective.JCT].T
+    rows = [
+        [name, Change.of(costs - srpt), Change.of(costs - others[0]), step]
+        for name, costs, step in zip(variants, others, passed, strict=True)
+    ]
+    headings = ["Against srpt", "Against the whole recipe", "Validates under srpt by step"]
+    print_markdown([f"Mean JCT after {steps:,} steps", *headings], rows)
+
+
+def scaling() -> None:
+    source, decima = courses.generated(0).training, load_builtin("decima")
+    steps = [side_by_side(range(first, first + 32), decima, decima) for first in range(0, 384, 32)]
+    cores, rates = sorted(os.sched_getaffinity(0)), {1: [], 2: []}
+    for count in [2, *[1, 2] * 3]:  # The first pass generates the clusters.
+        os.sched_setaffinity(0, cores[:count])
+        started_s = time.perf_counter()
+        rollouts = sum(on_all_cores(source, trials)[..., 0].size for trials in steps)
+        rates[count].append(rollouts / (time.perf_counter() - started_s))
+    one, two = (np.median(each[-3:]) for each in rates.values())
+    rows = [[1, f"{one:.0f}", ""], [2, f"{two:.0f}", f"{two / one:.2f}"]]
+    print_markdown(["Cores", "Rollouts a second", "Ratio"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    tables = parser.add_subparsers(dest="table", required=True)
+    tables.add_parser("scaling")
+    removed = tables.add_parser("ablations")
+    removed.add_argument("folder", type=Path)
+    removed.add_argument("--steps", type=int, default=200)
+    arguments = parser.parse_args()
+    if arguments.table == "scaling":
+        scaling()
+    else:
+        arguments.folder.mkdir(parents=True, exist_ok=True)
+        ablations(arguments.folder, arguments.steps)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""All that a run needs to carry on exactly where it stopped."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from policies.training.evolution import Evolution
+from sim.compiled import Floats32
+from sim.errors import InputError
+
+FORMAT_VERSION = 2
+
+
+class Validation(NamedTuple):
+    step: int
+    over_srpt: float
+    """The objective as a ratio to the shipped srpt's: a geometric mean over episodes."""
+
+
+@dataclass
+class Checkpoint:
+    settings: str
+    """What must be the same for a run to be resumed."""
+    evolution: Evolution
+    best: Floats32
+    validations: list[Validation] = field(default_factory=list)
+    spent_s: float = 0.0
+
+    @property
+    def kept(self) -> Validation:
+        """The one that `best` had."""
+        return min(self.validations, key=lambda validation: validation.over_srpt)
+
+    def save(self, path: Path) -> None:
+        tensors = vars(self.evolution) | {"best": self.best}
+        progress = [tensors.pop("steps"), self.spent_s, self.validations]
+        metadata = {
+            "format_version": str(FORMAT_VERSION),
+            "settings": self.settings,
+            "progress": json.dumps(progress),
+        }
+        partial = path.with_name(f"{path.name}.partial")
+        partial.write_bytes(save(tensors, metadata))
+        partial.replace(path)
+
+    @classmethod
+    def load(cls, path: Path, settings: str) -> "Checkpoint":
+        advice = "remove it to start again, or choose another --out"
+        try:
+            with safe_open(path, "numpy") as file:  # type: ignore[no-untyped-call,unused-ignore]
+                metadata = file.metadata() or {}
+                tensors = {name: file.get_tensor(name).copy() for name in list(file.keys())}
+        except (OSError, SafetensorError) as error:
+            raise InputError(f"{path}: not a checkpoint ({error}); {advice}") from None
+        found = metadata.get("format_version"), metadata.get("settings")
+        if found != (str(FORMAT_VERSION), settings):
+            raise InputError(f"{path}: it is from a run with other data or settings; {advice}")
+        steps, spent_s, validations = json.loads(metadata["progress"])
+        best = tensors.pop("best")
+        evolution = Evolution(**tensors, steps=steps)
+        return cls(settings, evolution, best, [Validation(*each) for each in validations], spent_s)
