@@ -38,7 +38,7 @@ def test_plan_prints_each_files_starts_and_draws_them(tmp_path):
     }
     assert "late/map" in page.read_text()
     assert "<b>/map" not in page.read_text()
-    assert "days" not in page.read_text()
+    assert ": 0.00 to 4.00 seconds" in page.read_text()
 
 
 def test_plan_names_a_task_that_can_never_fit(tmp_path):
