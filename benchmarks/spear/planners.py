@@ -53,7 +53,7 @@ def policy(name: str) -> Planner:
 
 
 def ablations() -> dict[str, Planner]:
-    """The same builder and shifting as `spear`. Each guide has the noise that suited it best."""
+    """The same builder and shifting as `spear`. One level of noise suited every guide."""
     guides = {"learned": learned_guide(), "critical-path": critical_path_guide(), "no": no_guide()}
     kinds = {"Tree": Settings(), "Sampling": Settings(fresh_rollouts=ENDLESS)}
     planners = {
