@@ -97,7 +97,7 @@ def trace_shifts(arguments: argparse.Namespace) -> Iterator[tuple[str, Shift]]:
     dags = {}
     if arguments.alibaba:
         jobs = read_workload(arguments.alibaba).jobs
-        modest = [job for job in jobs if job.dag.tasks <= 2000]
+        modest = [_as_replayed(job) for job in jobs if job.dag.tasks <= 2000]
         dags["Alibaba"] = modest, Cluster((NodeGroup(2, MACHINE),))
     if arguments.wfformat:
         jobs = [job for path in arguments.wfformat for job in read_workload(path).jobs]
@@ -114,6 +114,12 @@ def trace_shifts(arguments: argparse.Namespace) -> Iterator[tuple[str, Shift]]:
             return pack(part, log.cluster), Knowledge.HISTORY
 
         yield f"{arguments.swf.name} in tenths, history", tenth
+
+
+def _as_replayed(job: Job) -> Job:
+    """With the durations that its tasks will have, so the load and exact knowledge are true."""
+    stages = [replace(s, duration_s=min(s.duration_s, s.limit_s)) for s in job.dag.stages]
+    return replace(job, dag=replace(job.dag, stages=tuple(stages)))
 
 
 def fine_tuned(tpch: Tpch, out: Path, steps: int) -> tuple[Builtin, Builtin]:

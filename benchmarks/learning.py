@@ -103,7 +103,7 @@ def main() -> None:
     tables.add_parser("scaling")
     removed = tables.add_parser("ablations")
     removed.add_argument("folder", type=Path)
-    removed.add_argument("--steps", type=int, default=200)
+    removed.add_argument("--steps", type=int, default=1000)
     arguments = parser.parse_args()
     if arguments.table == "scaling":
         scaling()

@@ -90,4 +90,4 @@ def print_verdict(verdict: Verdict, run: Checkpoint, out: Path, as_json: bool) -
 def _outcome(change: Change) -> str:
     if change.high < 0:
         return "beats"
-    return "loses to" if change.low > 0 else "is no different from"
+    return "loses to" if change.low > 0 else "cannot be told from"

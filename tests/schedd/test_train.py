@@ -68,7 +68,7 @@ def test_a_model_that_has_not_changed_does_not_beat_the_shipped_one(train):
     _, out, notes = train("short.yaml short.yaml --steps 0")
 
     assert "only arrivals are held out" in notes
-    assert "It is no different from the shipped model: mean JCT +0.0%" in out
+    assert "It cannot be told from the shipped model: mean JCT +0.0%" in out
     assert "Serve it" not in out
 
 
