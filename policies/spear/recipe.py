@@ -1,11 +1,9 @@
 """Trains the shipped guide on generated DAGs: `python -m policies.spear.recipe`.
 
-The network first imitates the critical-path rule. Then REINFORCE: the action is the noise added
-to each stage's key, and the baseline is the mean reward of the other draws on the same DAG.
+The network first imitates the critical-path rule, and then follows the policy gradient.
 """
 
 import argparse
-import math
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -19,24 +17,9 @@ from policies.schedules.offline import problem_of
 from policies.schedules.problem import Problem
 from policies.spear import instances
 from policies.spear.features import describe, typical_span_s
-from policies.spear.guide import EXPANSION, FORMAT, ROLLOUT, SHIPPED, critical_path_guide, keys_of
-from policies.spear.rollout import build_and_shift, copy, jitter, redraw
-from policies.spear.tree import Settings, Tree, grow, new_tree, stretch
-from sim.compiled import Floats, Floats32, kernel
-from sim.keys import mix
-
-SETTINGS = Settings(
-    fresh_rollouts=4,
-    rollout_noise=2.0,
-    expansion_noise=1.0,
-    least_turns=6,
-    most_turns=40,
-    exploration=1.0,
-    tolerance=0.4,
-    tree_size=16,
-    patience=100,
-)
-"""Spelt out, so that tuning the search does not change the weights."""
+from policies.spear.gradient import key_gradient
+from policies.spear.guide import FORMAT, SHIPPED, critical_path_guide, keys_of
+from sim.compiled import Floats32
 
 
 @dataclass(frozen=True)
@@ -110,7 +93,7 @@ def train(recipe: Recipe) -> Network:
         keys = _keys(network, batch)
         parts = keys.detach().double().split([len(example.terms) for example in batch], dim=1)  # type: ignore[no-untyped-call]
         gradients = [
-            _gradient(example.problem, part.numpy(), recipe.draws, int(rng.integers(2**62)))
+            key_gradient(example.problem, part.numpy(), recipe.draws, int(rng.integers(2**62)))
             for example, part in zip(batch, parts, strict=True)
         ]
         keys.backward(torch.tensor(np.hstack(gradients)).float())  # type: ignore[no-untyped-call]
@@ -137,41 +120,6 @@ def _training_problem(seed: int) -> Problem:
 
 def _keys(network: Network, batch: list[Example]) -> torch.Tensor:
     return torch.hstack([network.forward(example.terms, example.traits) for example in batch])
-
-
-def _gradient(problem: Problem, keys: Floats, draws: int, seed: int) -> Floats:
-    """[head, stage]: how the expected loss moves with each key."""
-    keys_s = np.ascontiguousarray(keys * typical_span_s(problem))
-    tree = new_tree(problem, keys_s, SETTINGS, seed)
-    grow(tree, draws, -math.inf)  # Expansions are judged on a schedule that is already good.
-    costs, noises = _sample(tree, draws)
-    # A search keeps only its best tries. Rewarding the mean would teach the guide to play safe.
-    to_beat = np.array([[np.quantile(costs[ROLLOUT], 0.08)], tree.state["best_cost"]])
-    gains = (to_beat - costs).clip(min=0)
-    advantages = gains - gains.mean(axis=1, keepdims=True)
-    advantages *= 100 / tree.state["best_cost"]
-    gradient: Floats = -np.einsum("hd,hds->hs", advantages, noises) / draws
-    return gradient
-
-
-@kernel
-def _sample(tree: Tree, draws: int) -> tuple[Floats, Floats]:
-    """The cost [head, draw] of rollouts and of expansions, and their noise [head, draw, stage]."""
-    problem, scratch, settings = tree.problem, tree.scratch, tree.settings
-    costs, noises = np.zeros((2, draws)), np.zeros((2, draws, len(problem.stages)))
-    for index in range(draws):
-        draw = mix(~tree.state[0].seed, index)
-        first, last = stretch(len(scratch.order), settings, draw)
-        for head, start, redrawn, noise in (
-            (ROLLOUT, problem.turns, scratch.order, settings.rollout_noise),
-            (EXPANSION, tree.best_order, scratch.order[first:last], settings.expansion_noise),
-        ):
-            copy(start, scratch.order)
-            redraw(scratch, problem, redrawn, tree.keys[head], noise * tree.state[0].unit_s, draw)
-            for row in redrawn:
-                noises[head, index, row] = jitter(draw, row)
-            costs[head, index] = build_and_shift(scratch, problem, math.inf)
-    return costs, noises
 
 
 def main() -> None:
