@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.common import print_markdown
-from benchmarks.latency import sync_times_s
+from benchmarks.latency import CALLS, sync_times_s
 from schedd import Client, InputError
 from tests.support import Daemon
 
@@ -41,7 +41,8 @@ def percentiles(active: int, is_asked: bool) -> str:
         Client(daemon.target) as client,
         asking(daemon.target) if is_asked else contextlib.nullcontext(),
     ):
-        p50_ms, p99_ms = 1000 * np.percentile(sync_times_s(client, active), [50, 99])
+        times_s = sync_times_s(client, "decima", active, CALLS[active])
+        p50_ms, p99_ms = 1000 * np.percentile(times_s, [50, 99])
     return f"{p50_ms:.1f} / {p99_ms:.1f}"
 
 

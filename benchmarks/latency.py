@@ -68,9 +68,11 @@ def calls(active: int) -> Iterator[list[pb.Event]]:
         yield events
 
 
-def sync_times_s(client: Client, active: int) -> list[float]:
+def sync_times_s(
+    client: Client, policy: str, active: int, count: int, gap_s: float = 0.0
+) -> list[float]:
     times_s = []
-    for sequence, events in enumerate(itertools.islice(calls(active), 1 + CALLS[active])):
+    for sequence, events in enumerate(itertools.islice(calls(active), 1 + count)):
         request = pb.SyncRequest(
             cluster=f"{active}-jobs",
             sequence=sequence + 1,
@@ -81,8 +83,10 @@ def sync_times_s(client: Client, active: int) -> list[float]:
         started_s = time.perf_counter()
         plan = client.sync(request).plan
         times_s.append(time.perf_counter() - started_s)
-        if (plan.policy, len(plan.jobs)) != ("decima", active):
+        if (plan.policy, len(plan.jobs)) != (policy, active):
             sys.exit(f"{plan.policy} answered with a plan for {len(plan.jobs)} jobs")
+        if gap_s:
+            time.sleep(gap_s)
     return times_s[1:]
 
 
@@ -105,7 +109,10 @@ def main() -> None:
         with daemon, Client(daemon.target) as client:
             ready_s = time.perf_counter() - started_s
             times_s = {"Empty health check": empty_times_s(daemon.target)}
-            times_s |= {f"{active:,} active jobs": sync_times_s(client, active) for active in CALLS}
+            times_s |= {
+                f"{active:,} active jobs": sync_times_s(client, "decima", active, count)
+                for active, count in CALLS.items()
+            }
             resident_mb = daemon.metric("process_resident_memory_bytes") / 2**20
 
     empty_s = np.median(times_s["Empty health check"])

@@ -1,6 +1,5 @@
 """The policies that run inside the compiled loop."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from policies.rules.fair import weighted_fair
 from policies.rules.queueing import critical_path, fifo, oldest_task, sjf_cp
 from policies.rules.srpt import CONSTANTS, srpt
 from policies.rules.tetris import WORK_WEIGHT, tetris
+from policies.weights import digest_of
 from sim.compiled import Floats32, kernel
 from sim.plan import Plan
 from sim.snapshot import Snapshot
@@ -52,8 +52,7 @@ class Builtin:
 
     @property
     def digest(self) -> str:
-        """Tells one set of weights from another."""
-        return hashlib.sha256(self.parameters.tobytes()).hexdigest()[:12]
+        return digest_of(self.parameters)
 
     def plan(self, snapshot: Snapshot) -> Plan:
         return propose(snapshot, self.kind, self.parameters)

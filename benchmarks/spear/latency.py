@@ -1,40 +1,18 @@
 """A call's time while `spear` searches, beside `srpt`'s on the same calls, and the search's CPU."""
 
-import itertools
-import sys
 import tempfile
 import time
 
 import numpy as np
 
 from benchmarks.common import print_markdown
-from benchmarks.latency import STEP_S, calls
+from benchmarks.latency import sync_times_s
 from schedd import Client
-from schedd.v1 import scheduler_pb2 as pb
 from tests.support import Daemon
 
 ACTIVE_JOBS, CALLS, ROUNDS = (20, 100), 400, 3
 GAP_S = 0.005
 """Every call brings a new state, so the search never runs out of work."""
-
-
-def timed_calls_s(client: Client, policy: str, active: int) -> list[float]:
-    times_s = []
-    for sequence, events in enumerate(itertools.islice(calls(active), 1 + CALLS)):
-        request = pb.SyncRequest(
-            cluster="cluster",
-            sequence=sequence + 1,
-            now_s=sequence * STEP_S,
-            events=events,
-            whole_state=None if sequence else pb.ClusterInfo(),
-        )
-        started_s = time.perf_counter()
-        plan = client.sync(request).plan
-        times_s.append(time.perf_counter() - started_s)
-        if plan.policy != policy:
-            sys.exit(f"{plan.policy} answered for {policy}")
-        time.sleep(GAP_S)
-    return times_s[1:]
 
 
 def measure(policy: str, active: int) -> tuple[list[float], float]:
@@ -45,7 +23,7 @@ def measure(policy: str, active: int) -> tuple[list[float], float]:
         Client(daemon.target) as client,
     ):
         cpu_s, began_s = daemon.metric("process_cpu_seconds_total"), time.perf_counter()
-        times_s = timed_calls_s(client, policy, active)
+        times_s = sync_times_s(client, policy, active, CALLS, GAP_S)
         cpu_s = daemon.metric("process_cpu_seconds_total") - cpu_s
         return times_s, cpu_s / (time.perf_counter() - began_s)
 
