@@ -1,6 +1,7 @@
 """JCT of 40 contending DAG jobs on a real control plane, and what the simulator predicts."""
 
 import json
+import shutil
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,8 +21,9 @@ from tests.support import Daemon, run_schedd, wait_until
 
 JOBS = 40
 LOAD = 2.0
-DEFAULT, SCHEDD = "default scheduler", "`srpt`, gates alone"
-SIMULATED_AS = {DEFAULT: "oldest-task", SCHEDD: "srpt"}
+DEFAULT = "default scheduler"
+POLICIES = ("srpt", "decima")
+SIMULATED_AS = {DEFAULT: "oldest-task"} | {policy: policy for policy in POLICIES}
 
 
 def measure(seed: int) -> Figures:
@@ -33,10 +35,14 @@ def measure(seed: int) -> Figures:
         with bed.daemon(scratch / "state", "--mode", "shadow", user="reader") as daemon:
             default = _run(bed, team, jobs, "-0")
             _stop_once_recorded(daemon, len(jobs))
-        default |= {"seed": seed, "overhead": _pod_overhead_s(bed)}
-        with bed.schedd(scratch / "state"):
-            ours = _run(bed, team, jobs, "-1") | {"seed": seed, "overhead": _pod_overhead_s(bed)}
-    return {DEFAULT: default, SCHEDD: ours}
+        figures = {DEFAULT: default | {"seed": seed, "overhead": _pod_overhead_s(bed)}}
+        # The policies take turns to go first, and each starts from that one history.
+        for turn, policy in enumerate(POLICIES[:: 1 if seed % 2 else -1], 1):
+            state = shutil.copytree(scratch / "state", scratch / policy)
+            with bed.schedd(state, "--policy", policy):
+                ours = _run(bed, team, jobs, f"-{turn}")
+                figures[policy] = ours | {"seed": seed, "overhead": _pod_overhead_s(bed)}
+    return figures
 
 
 def _run(bed: Bed, team: str, jobs: Sequence[Job], suffix: str) -> dict[str, float]:
@@ -103,8 +109,9 @@ def main() -> None:
             "The same, if told of no overhead": errors(name, with_overhead=False),
         }
 
-    default, ours = column(DEFAULT), column(SCHEDD)
-    print_markdown(["", DEFAULT, SCHEDD], [[row, default[row], ours[row]] for row in default])
+    columns = [column(name) for name in SIMULATED_AS]
+    rows = [[row, *(cells[row] for cells in columns)] for row in columns[0]]
+    print_markdown(["", DEFAULT, *(f"`{policy}`" for policy in POLICIES)], rows)
 
 
 if __name__ == "__main__":

@@ -74,7 +74,7 @@ def main() -> None:
     parser.add_argument("mix", choices=MIXES)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2, 3, 4])
-    parser.add_argument("--policies", nargs="+", default=["srpt"])
+    parser.add_argument("--policies", nargs="+", default=["srpt", "decima"])
     flags = parser.parse_args()
     schedulers = [FIFO, FAIR, *flags.policies]
     runs = in_turns(schedulers, flags.seeds)
