@@ -39,9 +39,9 @@ def without_embedding(recipe: Recipe) -> Recipe:
     return replace(recipe, start=weights, reach=reach)
 
 
-def without_limits(recipe: Recipe, *outputs: int) -> Recipe:
+def without_limits(recipe: Recipe) -> Recipe:
     weights = recipe.start.copy()
-    WEIGHTS.split(weights)["job_head.output_bias"][list(outputs)] = NO_LIMIT
+    WEIGHTS.split(weights)["job_head.output_bias"][[GROW, KEEP, BORROW]] = NO_LIMIT
     return replace(recipe, start=weights)
 
 
@@ -62,8 +62,7 @@ def ablations(folder: Path, steps: int) -> None:
         "The whole recipe": (whole, on_all_cores),
         "From blank weights": (replace(whole, start=start.blank(0)), on_all_cores),
         "No graph embedding": (without_embedding(whole), on_all_cores),
-        "No hard limits": (without_limits(whole, BORROW), on_all_cores),
-        "No limits": (without_limits(whole, GROW, KEEP, BORROW), on_all_cores),
+        "No limits": (without_limits(whole), on_all_cores),
         "No paired arrivals": (whole, unpaired),
     }
     policies = [tuned_rule("srpt", tune("srpt", course.training))]
