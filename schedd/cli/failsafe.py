@@ -9,7 +9,9 @@ import typer
 
 from schedd.cli import flags
 from schedd.cli.output import print_json, print_table
+from schedd.cli.panels import with_panels
 from schedd.kube.installation import CLUSTER, SCHEDULER
+from schedd.logs import logging_to_stderr
 from schedd.rpc.client import DEFAULT_TARGET, Client
 
 if TYPE_CHECKING:
@@ -56,15 +58,15 @@ def drain(
         raise typer.Exit(1)
 
 
+@with_panels
 def watchdog(
+    logs: flags.LogFlags,
     namespace: Annotated[str, typer.Option(help="Where the daemon keeps its Lease.")],
     kubeconfig: Kubeconfig = None,
     patience: Annotated[
         float, flags.duration("How long the release loop may make no progress.")
     ] = 120.0,
-    http: Annotated[
-        str, typer.Option(help="For /metrics and /healthz.", metavar="HOST:PORT")
-    ] = "127.0.0.1:7453",
+    http: Annotated[str, flags.address("For /metrics and /healthz.")] = "127.0.0.1:7453",
 ) -> None:
     """Remove schedd's gates whenever the daemon has stopped releasing pods."""
     from schedd.failsafe.watchdog import Watchdog
@@ -80,8 +82,8 @@ def watchdog(
                 await stopping.wait()
                 watching.cancel()
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    asyncio.run(run())
+    with logging_to_stderr(logs.log_format, logs.log_level):
+        asyncio.run(run())
 
 
 def _switch_off_daemon(target: str) -> None:

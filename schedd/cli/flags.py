@@ -2,12 +2,14 @@
 
 import math
 import os
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import typer
 
+from schedd.logs import LogFormat, LogLevel
 from sim.errors import InputError
 from sim.units import parse_duration
 
@@ -39,6 +41,29 @@ def duration(about: str, *names: str) -> Any:
             raise typer.BadParameter(str(error)) from None
 
     return typer.Option(*names, help=about, parser=parse, metavar="DURATION")
+
+
+def address(about: str) -> Any:
+    def parse(text: str) -> str:
+        from schedd.serving import split_address
+
+        try:
+            split_address(text)
+        except InputError as error:
+            raise typer.BadParameter(str(error)) from None
+        return text
+
+    return typer.Option(help=about, parser=parse, metavar="HOST:PORT")
+
+
+@dataclass(frozen=True)
+class LogFlags:
+    TITLE: ClassVar = "Logs"
+
+    log_format: Annotated[LogFormat, typer.Option(help="JSON is one object a line.")] = (
+        LogFormat.TEXT
+    )
+    log_level: Annotated[LogLevel, typer.Option(help="The least that is logged.")] = LogLevel.INFO
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, not a table.")]

@@ -1,120 +1,89 @@
-"""`serve`."""
+"""`serve`. A flag is a field of one of its panels, and can then be a variable or a key too."""
 
 import asyncio
-import logging
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import typer
 
+from policies import defaults
 from schedd.cli import flags
+from schedd.cli.configuration import ConfigFile, configured
+from schedd.cli.kube_flags import KubernetesFlags
+from schedd.cli.panels import with_panels
+from schedd.logs import logging_to_stderr
 from schedd.rpc.client import DEFAULT_TARGET
-from sim.errors import InputError
 
-DEFAULT_HTTP = "127.0.0.1:7451"
-
-
-def serve(
-    policy: Annotated[
-        str, typer.Option(help="The policy, until `schedd mode` sets another.")
-    ] = "srpt",
-    mode: Annotated[
-        flags.ModeName, typer.Option(help="The mode, until `schedd mode` sets another.")
-    ] = flags.ModeName.ON,
-    listen: Annotated[str, typer.Option(help="For gRPC.", metavar="HOST:PORT")] = DEFAULT_TARGET,
-    http: Annotated[
-        str, typer.Option(help="For /metrics, /healthz and /readyz.", metavar="HOST:PORT")
-    ] = DEFAULT_HTTP,
-    state_dir: flags.StateDir = None,
-    guard: flags.GuardFlag = flags.GuardName.AUTO,
-    overdue_floor: flags.OverdueFloor = None,
-    overdue_factor: flags.OverdueFactor = 20.0,
-    policy_budget: Annotated[
-        float, flags.duration("srpt answers if the policy takes longer.")
-    ] = 1.0,
-    idle_limit: Annotated[
-        float, flags.duration("srpt answers if the policy leaves room idle for longer.")
-    ] = 30.0,
-    search_cpu: Annotated[
-        float, typer.Option(help="The share of one core that spear may search with.")
-    ] = 0.5,
-    kubeconfig: Annotated[
-        Path | None, typer.Option(help="Schedule this Kubernetes cluster.")
-    ] = None,
-    in_cluster: Annotated[
-        bool, typer.Option("--in-cluster", help="Or the one that this pod is in.")
-    ] = False,
-    namespace: Annotated[
-        str | None, typer.Option(help="Run as a replica of the chart that is installed there.")
-    ] = None,
-    max_gated: Annotated[float, flags.duration("A pod gated for this long is released.")] = 3600.0,
-    max_nodes: Annotated[
-        int | None,
-        typer.Option(help="Elastic mode: the most nodes that the autoscaler may reach.", min=1),
-    ] = None,
-    kube_qps: Annotated[
-        int, typer.Option(help="The most writes a second to the API server.", min=1)
-    ] = 200,
-    webhook: Annotated[
-        str | None, typer.Option(help="For the webhook that gates pods.", metavar="HOST:PORT")
-    ] = None,
-    webhook_certs: Annotated[
-        Path | None, typer.Option(help="A folder with its tls.crt and tls.key.")
-    ] = None,
-    max_priority: Annotated[
-        int, typer.Option(help="The webhook gates no pod above this.")
-    ] = 1_000_000,
-    scheduler_name: Annotated[
-        str | None, typer.Option(help="The webhook sends the pods that it gates to this scheduler.")
-    ] = None,
-    placement: Annotated[
-        str | None,
-        typer.Option(
-            help="A pod's node: learned, best-fit, least-allocated, alignment or learned:PATH."
-        ),
-    ] = None,
-) -> None:
-    """Run the daemon."""
-    from policies.catalog import load_policy
-    from schedd import daemon
+if TYPE_CHECKING:
     from schedd.scheduler import Options
 
-    if not 0.01 <= search_cpu <= 1:
-        raise InputError(f"--search-cpu must be from 0.01 to 1, but is {search_cpu}")
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    options = Options(
-        policy=policy,
-        mode=mode.value,
-        state_dir=flags.state_folder(state_dir),
-        stores_settings=namespace is None,
-        guarded=guard.forced,
-        guard=flags.guard_from(overdue_floor, overdue_factor),
-        policy_budget_s=policy_budget,
-        idle_limit_s=idle_limit,
-        load=partial(load_policy, search_cpu=search_cpu),
-    )
-    attachment = None
-    if kubeconfig and in_cluster:
-        raise InputError("give --kubeconfig or --in-cluster, not both")
-    if kubeconfig or in_cluster:
-        from schedd.kube.options import Options as KubeOptions
-        from schedd.kube.service import schedule_kubernetes
-        from schedd.serving import split_address
 
-        kube_options = KubeOptions(
-            kubeconfig=kubeconfig,
-            namespace=namespace,
-            max_gated_s=max_gated,
-            writes_per_s=kube_qps,
-            max_nodes=max_nodes,
-            webhook=split_address(webhook) if webhook else None,
-            webhook_certs=webhook_certs,
-            max_priority=max_priority,
-            scheduler_name=scheduler_name,
-            placement=placement,
+@dataclass(frozen=True)
+class SchedulingFlags:
+    TITLE: ClassVar = "Scheduling"
+
+    policy: Annotated[str, typer.Option(help="The policy, until `schedd mode` sets another.")] = (
+        defaults.DEFAULT_POLICY
+    )
+    mode: Annotated[
+        flags.ModeName, typer.Option(help="The mode, until `schedd mode` sets another.")
+    ] = flags.ModeName.ON
+    guard: flags.GuardFlag = flags.GuardName.AUTO
+    overdue_floor: flags.OverdueFloor = None
+    overdue_factor: flags.OverdueFactor = defaults.DEFAULT_OVERDUE_FACTOR
+    policy_budget: Annotated[float, flags.duration("srpt answers if the policy takes longer.")] = (
+        defaults.DEFAULT_POLICY_BUDGET_S
+    )
+    idle_limit: Annotated[
+        float, flags.duration("srpt answers if the policy leaves room idle for longer.")
+    ] = defaults.DEFAULT_IDLE_LIMIT_S
+    search_cpu: Annotated[
+        float, typer.Option(help="The share of a core that spear may search with.", min=0.01, max=1)
+    ] = defaults.DEFAULT_SEARCH_CPU
+
+    def options(self, state_dir: Path, *, stores_settings: bool) -> "Options":
+        from policies.catalog import load_policy
+        from schedd.scheduler import Options
+
+        return Options(
+            policy=self.policy,
+            mode=self.mode.value,
+            state_dir=state_dir,
+            stores_settings=stores_settings,
+            guarded=self.guard.forced,
+            guard=flags.guard_from(self.overdue_floor, self.overdue_factor),
+            policy_budget_s=self.policy_budget,
+            idle_limit_s=self.idle_limit,
+            load=partial(load_policy, search_cpu=self.search_cpu),
         )
-        attachment = partial(schedule_kubernetes, kube_options)
-    elif namespace or webhook or webhook_certs or max_nodes or scheduler_name or placement:
-        raise InputError("the Kubernetes flags need --kubeconfig")
-    asyncio.run(daemon.serve(options, listen, http, attachment))
+
+
+@dataclass(frozen=True)
+class ListeningFlags:
+    TITLE: ClassVar = "Listening"
+
+    listen: Annotated[str, flags.address("For gRPC.")] = DEFAULT_TARGET
+    http: Annotated[str, flags.address("For /metrics, /healthz and /readyz.")] = "127.0.0.1:7451"
+
+
+@with_panels
+def serve(
+    context: typer.Context,
+    scheduling: SchedulingFlags,
+    listening: ListeningFlags,
+    kubernetes: KubernetesFlags,
+    logs: flags.LogFlags,
+    config: ConfigFile = None,
+    state_dir: flags.StateDir = None,
+) -> None:
+    """Run the daemon."""
+    with logging_to_stderr(logs.log_format, logs.log_level), configured(context):
+        from schedd import daemon
+
+        attachment = kubernetes.attachment()
+        options = scheduling.options(
+            flags.state_folder(state_dir), stores_settings=kubernetes.namespace is None
+        )
+        asyncio.run(daemon.serve(options, listening.listen, listening.http, attachment))

@@ -1,0 +1,85 @@
+"""The flags with which `serve` schedules a Kubernetes cluster."""
+
+from dataclasses import dataclass, fields
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, ClassVar
+
+import typer
+
+from schedd.cli import flags
+from sim.errors import InputError
+
+if TYPE_CHECKING:
+    from schedd.daemon import Attachment
+
+
+@dataclass(frozen=True)
+class KubernetesFlags:
+    TITLE: ClassVar = "Kubernetes"
+
+    kubeconfig: Annotated[
+        Path | None, typer.Option(help="Schedule this cluster.", exists=True, dir_okay=False)
+    ] = None
+    in_cluster: Annotated[
+        bool, typer.Option("--in-cluster", help="Or the one that this pod is in.")
+    ] = False
+    namespace: Annotated[
+        str | None, typer.Option(help="Run as a replica of the chart that is installed there.")
+    ] = None
+    max_gated: Annotated[float, flags.duration("A pod gated for this long is released.")] = 3600.0
+    max_nodes: Annotated[
+        int | None,
+        typer.Option(help="Elastic mode: the most nodes that the autoscaler may reach.", min=1),
+    ] = None
+    kube_qps: Annotated[
+        int, typer.Option(help="The most writes a second to the API server.", min=1)
+    ] = 200
+    webhook: Annotated[str | None, flags.address("For the webhook that gates pods.")] = None
+    webhook_certs: Annotated[
+        Path | None,
+        typer.Option(help="A folder with its tls.crt and tls.key.", exists=True, file_okay=False),
+    ] = None
+    max_priority: Annotated[int, typer.Option(help="The webhook gates no pod above this.")] = (
+        1_000_000
+    )
+    scheduler_name: Annotated[
+        str | None, typer.Option(help="The webhook sends the pods that it gates to this scheduler.")
+    ] = None
+    placement: Annotated[
+        str | None,
+        typer.Option(
+            help="A pod's node: learned, best-fit, least-allocated, alignment or learned:PATH."
+        ),
+    ] = None
+
+    def attachment(self) -> "Attachment | None":
+        """What makes a daemon schedule the cluster; None if there is none."""
+        if self.kubeconfig and self.in_cluster:
+            raise InputError("give --kubeconfig or --in-cluster, not both")
+        if not (self.kubeconfig or self.in_cluster):
+            for field in fields(self):
+                if getattr(self, field.name) != field.default:
+                    flag = field.name.replace("_", "-")
+                    raise InputError(f"--{flag} needs --kubeconfig or --in-cluster")
+            return None
+
+        from policies.placement.placers import load_placer
+        from schedd.kube.options import Options
+        from schedd.kube.service import schedule_kubernetes
+        from schedd.serving import split_address
+
+        load_placer(self.placement)  # A wrong one is refused now, not after the compile.
+        options = Options(
+            kubeconfig=self.kubeconfig,
+            namespace=self.namespace,
+            max_gated_s=self.max_gated,
+            writes_per_s=self.kube_qps,
+            max_nodes=self.max_nodes,
+            webhook=split_address(self.webhook) if self.webhook else None,
+            webhook_certs=self.webhook_certs,
+            max_priority=self.max_priority,
+            scheduler_name=self.scheduler_name,
+            placement=self.placement,
+        )
+        return partial(schedule_kubernetes, options)
