@@ -1,0 +1,35 @@
+"""Every capacity policy, by name."""
+
+import re
+
+from policies.capacity.advisor import CapacityPolicy
+from policies.capacity.rules import Reactive, Static
+from policies.capacity.terms import Terms
+from sim.errors import InputError, located
+from sim.units import parse_duration
+
+NAMES = ("static", "reactive")
+
+
+def load_capacity_policy(name: str, terms: Terms) -> CapacityPolicy:
+    """A new one, which has seen no reading. Each of NAMES but `static` needs no argument."""
+    family, _, argument = name.partition(":")
+    with located(f"capacity policy {name!r}"):
+        if family == "static":
+            return _static(argument)
+        if family == "reactive":
+            return _reactive(argument) if argument else Reactive.shipped(terms)
+    raise InputError(f"unknown capacity policy {name!r}; choose from {', '.join(NAMES)}")
+
+
+def _static(argument: str) -> Static:
+    if not re.fullmatch(r"[0-9]{1,7}", argument):
+        raise InputError("give its nodes, as in static:8")
+    return Static(int(argument))
+
+
+def _reactive(argument: str) -> Reactive:
+    target, comma, cool_down = argument.partition(",")
+    if not (comma and re.fullmatch(r"[0-9]*\.?[0-9]+", target) and float(target) > 0):
+        raise InputError("give its target utilisation and its cool-down, as in reactive:0.8,5m")
+    return Reactive(float(target), parse_duration(cool_down))

@@ -1,0 +1,53 @@
+"""The two policies that platforms run today."""
+
+import json
+import math
+from collections import deque
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from policies.capacity.reading import Reading
+from policies.capacity.terms import Terms
+from sim.compiled import TINY
+
+TUNED_CONSTANTS = Path(__file__).with_name("reactive.json")
+
+
+@dataclass(frozen=True)
+class Static:
+    nodes: int
+
+    def want(self, reading: Reading) -> float:
+        return self.nodes
+
+
+@dataclass
+class Reactive:
+    """Keeps demand over nodes at a target, as Kubernetes' Horizontal Pod Autoscaler does.
+
+    It grows at once, and shrinks only to the most that it has wanted within the cool-down.
+    """
+
+    target: float
+    """Above 1, it lets work queue."""
+    cool_down_s: float
+    _peaks: deque[tuple[float, float]] = field(default_factory=deque, init=False, compare=False)
+    """(When it lapses, nodes), with the nodes falling."""
+
+    @classmethod
+    def shipped(cls, terms: Terms) -> "Reactive":
+        """As tuned on generated work, at the nearest price of delay."""
+        rows = json.loads(TUNED_CONSTANTS.read_text())
+        price = terms.delay_in_nodes + TINY
+        row = min(rows, key=lambda row: abs(math.log(price / row["delay_in_nodes"])))
+        return cls(row["target"], row["cool_down_in_boots"] * terms.boot_s)
+
+    def want(self, reading: Reading) -> float:
+        peaks, now_s = self._peaks, reading.now_s
+        wanted = max(reading.running, (reading.running + reading.waiting) / self.target)
+        while peaks and peaks[0][0] < now_s:
+            peaks.popleft()
+        while peaks and peaks[-1][1] <= wanted:
+            peaks.pop()
+        peaks.append((now_s + self.cool_down_s, wanted))
+        return peaks[0][1]

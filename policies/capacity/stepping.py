@@ -1,0 +1,62 @@
+"""Runs an elastic cluster from one reading to the next, in compiled code."""
+
+import math
+from typing import NamedTuple
+
+from policies.builtin import propose
+from policies.capacity.reading import Reading, job_in_nodes, take_reading
+from policies.guard import Guard, enforce
+from policies.memory import learn
+from policies.pipeline import assess
+from sim.compiled import Floats, Floats32, Table, kernel, subkernel
+from sim.engine import Knowledge, World, adopt, observe
+from sim.engine.fleet import Fleet, advance_until, resize_fleet
+
+
+class Scheduler(NamedTuple):
+    """A built-in policy that orders the work, and what it has predicted."""
+
+    kind: int
+    parameters: Floats32
+    guard: Guard
+    memory: Table
+    demands: Floats
+    """[job]: the nodes that it asked for when it arrived."""
+    works: Floats
+    """[job]: the node-seconds that were expected of it then."""
+
+
+@kernel
+def step(world: World, fleet: Fleet, scheduler: Scheduler, nodes: int, until_s: float) -> Reading:
+    """Ask for this many nodes, and run until that time or the last job's end."""
+    clock, bill = world.clock[0], fleet.bill[0]
+    first_arrival = clock.arrived
+    resize_fleet(world, fleet, nodes)
+    while advance_until(world, fleet, until_s):
+        _plan(world, fleet, scheduler)
+
+    # No job has ended since the last plan, so looking leaves that plan in force.
+    _, active = observe(world)
+    assess(active, scheduler.memory)
+    ready, booting = float(bill.ready), float(bill.booting)
+    seen = take_reading(active, fleet.node, ready, booting, math.inf, fleet.boot_s)
+
+    # Jobs that came and went within the interval are in no snapshot now.
+    arrived = 0.0
+    for serial in range(first_arrival, clock.arrived):
+        arrived += scheduler.demands[serial]
+    return Reading(*seen[:-2], arrived, scheduler.works[first_arrival : clock.arrived])
+
+
+@subkernel
+def _plan(world: World, fleet: Fleet, scheduler: Scheduler) -> None:
+    ended, active = observe(world)
+    if world.clock[0].knowledge >= Knowledge.DECLARED.value:
+        learn(scheduler.memory, ended)
+    assess(active, scheduler.memory)
+    for job in active.jobs:
+        if math.isnan(scheduler.works[job.serial]):
+            demand, work, _ = job_in_nodes(active, job, fleet.node)
+            scheduler.demands[job.serial], scheduler.works[job.serial] = demand, work
+    proposal = propose(active, scheduler.kind, scheduler.parameters)
+    adopt(world, active, enforce(active, proposal, scheduler.guard))

@@ -1,0 +1,76 @@
+"""Finds the rules' best constants for given traces, in hindsight."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+
+from policies.capacity.advisor import whole_nodes
+from policies.capacity.catalog import load_capacity_policy
+from policies.capacity.elastic import ElasticTrace, Outcome, run
+from policies.capacity.reading import widest_of
+from policies.capacity.rules import Reactive, Static
+
+TARGETS = (0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.25, 1.5, 2, 3, 4, 6, 10)
+COOL_DOWNS_IN_INTERVALS = (0, 1, 2, 3, 5, 8, 12, 20, 30, 60, 120, 240)
+SWEEP_RATIO = 0.8
+
+
+def run_named(trace: ElasticTrace, name: str) -> Outcome:
+    """`static` with no size is given the best."""
+    policy = best_static(trace) if name == "static" else load_capacity_policy(name, trace.terms)
+    return run(trace, policy)
+
+
+def best_static(trace: ElasticTrace) -> Static:
+    """The cheapest fixed size, of those that hold the widest job.
+
+    The sweep goes downwards and stops once delay alone costs too much, since a cluster that is far
+    too small builds a backlog that is slow to simulate.
+    """
+    terms = trace.terms
+    widest = whole_nodes(widest_of(trace.script.demands, trace.script.stages, trace.node))
+    least = min(max(widest, terms.min_nodes, 1), terms.max_nodes)
+    unread = replace(trace, terms=replace(terms, interval_s=1e20))
+
+    @cache
+    def outcome(nodes: int) -> Outcome:
+        return run(unread, Static(nodes))
+
+    def cost(nodes: int) -> float:
+        return outcome(nodes).cost if least <= nodes <= terms.max_nodes else math.inf
+
+    best = nodes = terms.max_nodes
+    while nodes > least and outcome(nodes).delay_cost + outcome(nodes).floor <= cost(best):
+        nodes = max(least, int(SWEEP_RATIO * nodes))
+        best = min(best, nodes, key=cost)
+    stride = best * (1 - SWEEP_RATIO)
+    while stride > 0.5:
+        stride /= 2
+        best = min(best, best - math.ceil(stride), best + math.ceil(stride), key=cost)
+    return Static(best)
+
+
+def best_reactive(traces: Sequence[ElasticTrace]) -> Reactive:
+    """The target and cool-down that cost least on traces of one interval, each counting alike."""
+    interval_s = traces[0].terms.interval_s
+
+    def rule(target: int, cool_down: int) -> Reactive:
+        return Reactive(TARGETS[target], COOL_DOWNS_IN_INTERVALS[cool_down] * interval_s)
+
+    def cost(target: int, cool_down: int) -> float:
+        if not (0 <= target < len(TARGETS) and 0 <= cool_down < len(COOL_DOWNS_IN_INTERVALS)):
+            return math.inf
+        return sum(math.log1p(run(trace, rule(target, cool_down)).cost * 1e6) for trace in traces)
+
+    return rule(*_descend(cache(cost), (TARGETS.index(1.0), 1)))
+
+
+def _descend(cost: Callable[[int, int], float], at: tuple[int, int]) -> tuple[int, int]:
+    """A point of a grid that none of its eight neighbours beats."""
+    while True:
+        around = [(at[0] + down, at[1] + across) for down in (0, -1, 1) for across in (0, -1, 1)]
+        best = min(around, key=lambda point: cost(*point))
+        if best == at:
+            return at
+        at = best
