@@ -5,7 +5,8 @@ environments that `schedd.envs` registers.
 """
 
 from schedd.rpc.client import Client, Session
+from schedd.security.credentials import Credentials
 from sim.errors import InputError
 from sim.views import Job, Snapshot, Stage
 
-__all__ = ["Client", "InputError", "Job", "Session", "Snapshot", "Stage"]
+__all__ = ["Client", "Credentials", "InputError", "Job", "Session", "Snapshot", "Stage"]

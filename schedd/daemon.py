@@ -7,13 +7,16 @@ import logging
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from functools import partial
 from http import HTTPStatus
+from pathlib import Path
 from typing import NamedTuple
 
 from aiohttp import web
 
 from schedd.rpc.server import serving_grpc
 from schedd.scheduler import Options, Scheduler
+from schedd.security.access import Access
 from schedd.serving import join_address, metrics_route, serving_http, split_address, stop_signal
 from schedd.warm_up import load_kernels
 
@@ -34,14 +37,22 @@ class Platform(NamedTuple):
     """Tells the other replicas of a change. Raises OSError."""
 
 
-Attachment = Callable[[Scheduler, web.Application], AbstractAsyncContextManager[Platform]]
-"""It is entered before HTTP starts, to add routes."""
+Attachment = Callable[[Scheduler], AbstractAsyncContextManager[Platform]]
 
 
-async def serve(options: Options, listen: str, http: str, attach: Attachment | None = None) -> None:
-    grpc_host, http_host = split_address(listen)[0], split_address(http)[0]
+class Listeners(NamedTuple):
+    grpc: str | None
+    http: str
+    socket: Path | None
+    """For gRPC too. It needs no credentials, and a standby listens on it as well."""
+    access: Access
+
+
+async def serve(options: Options, listeners: Listeners, attach: Attachment | None = None) -> None:
+    access = listeners.access
     async with AsyncExitStack() as stack:
         scheduler = stack.enter_context(contextlib.closing(Scheduler(options)))
+        scheduler.metrics.registry.register(access)
         scheduler.forecaster.compile_elsewhere()
         await load_kernels()
         gc.freeze()  # Or a call would now and then wait while all of Numba's objects are scanned.
@@ -50,45 +61,65 @@ async def serve(options: Options, listen: str, http: str, attach: Attachment | N
 
         application, platform = web.Application(), Platform()
         if attach:
-            platform = await stack.enter_async_context(attach(scheduler, application))
+            platform = await stack.enter_async_context(attach(scheduler))
         application.add_routes(
             [
-                metrics_route(scheduler.metrics.registry),
+                access.for_readers(metrics_route(scheduler.metrics.registry)),
                 _probe_route("/healthz", platform.is_healthy),
                 _probe_route("/readyz", platform.is_ready),
             ]
         )
-        grpc = _LeadersGrpc(scheduler, platform, join_address(*split_address(listen)))
+        serving = partial(serving_grpc, scheduler, share_settings=platform.share_settings)
+        if socket := listeners.socket:
+            await stack.enter_async_context(serving(f"unix:{socket}"))
+            socket.chmod(0o600)
+        grpc = _LeadersGrpc(partial(serving, access=access), platform, listeners.grpc)
         stack.push_async_callback(grpc.close)
         await grpc.follow_the_lead()
-        http_port = await stack.enter_async_context(serving_http(application, http))
-        grpc_at = join_address(grpc_host, grpc.port) if grpc.port else f"{listen} once it leads"
-        log.info("ready: gRPC on %s, HTTP on %s", grpc_at, join_address(http_host, http_port))
+        http = serving_http(application, listeners.http, access.https)
+        http_at = _bound(listeners.http, await stack.enter_async_context(http))
+        log.info("ready: gRPC on %s, HTTP on %s", grpc, http_at)
 
         while not stopping.is_set():
             await asyncio.sleep(TICK_S)
             await grpc.follow_the_lead()
             scheduler.forget_silent_clusters()
+            access.reload()
 
 
 class _LeadersGrpc:
     """A standby does not listen at all, so a client that knows every replica finds the leader."""
 
-    def __init__(self, scheduler: Scheduler, platform: Platform, address: str) -> None:
+    def __init__(
+        self,
+        serving: Callable[[str], AbstractAsyncContextManager[int]],
+        platform: Platform,
+        address: str | None,
+    ) -> None:
         self.port: int | None = None
-        self._scheduler, self._platform, self._address = scheduler, platform, address
+        self._serving, self._platform = serving, platform
+        self._address = address and join_address(*split_address(address))
         self._open = AsyncExitStack()
+
+    def __str__(self) -> str:
+        if not self._address:
+            return "no port"
+        return _bound(self._address, self.port) if self.port else f"{self._address} once it leads"
 
     async def follow_the_lead(self) -> None:
         if not self._platform.leads():
             await self.close()
-        elif self.port is None:
-            server = serving_grpc(self._scheduler, self._address, self._platform.share_settings)
-            self.port = await self._open.enter_async_context(server)
+        elif self._address and self.port is None:
+            self.port = await self._open.enter_async_context(self._serving(self._address))
 
     async def close(self) -> None:
         self.port = None
         await self._open.aclose()
+
+
+def _bound(address: str, port: int) -> str:
+    """The address may have asked for any free port."""
+    return join_address(split_address(address)[0], port)
 
 
 def _probe_route(path: str, passes: Callable[[], bool]) -> web.RouteDef:

@@ -20,6 +20,7 @@ from schedd.core.wire import write_plan
 from schedd.forecaster import Board, Forecaster, Premises
 from schedd.history.keeper import History
 from schedd.metrics import Metrics, source_label
+from schedd.security.tenants import tenant_of
 from schedd.served import Shelf
 from schedd.settings import EVERY_CLUSTER, Overrides, Setting, Settings
 from schedd.v1 import scheduler_pb2 as pb
@@ -282,7 +283,7 @@ class Scheduler:
         return [
             connection.board
             for name, connection in sorted(self._connections.items())
-            if connection.board and cluster in ("", name, connection.state.group)
+            if connection.board and cluster in ("", tenant_of(name), connection.state.group, name)
         ]
 
     def _standings(self, cluster: str) -> list[Standing]:

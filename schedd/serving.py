@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -31,13 +32,15 @@ def metrics_route(registry: CollectorRegistry) -> web.RouteDef:
 
 
 @asynccontextmanager
-async def serving_http(application: web.Application, address: str) -> AsyncIterator[int]:
+async def serving_http(
+    application: web.Application, address: str, tls: ssl.SSLContext | None = None
+) -> AsyncIterator[int]:
     """Yields the port."""
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=2.0)
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, *split_address(address)).start()
+            await web.TCPSite(runner, *split_address(address), ssl_context=tls).start()
         except OSError as error:
             raise InputError(f"cannot listen on {address}: {error.strerror}") from None
         yield runner.addresses[0][1]

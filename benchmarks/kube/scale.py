@@ -53,7 +53,7 @@ def main() -> None:
 def _schedule(bed: Bed, daemon: Daemon, team: str, nodes: list[str]) -> list[float]:
     released: queue.Queue[Seen] = queue.Queue()
     bed.client.listeners.append(lambda seen: seen.gated or seen.node or released.put(seen))
-    connection, calls_s = http.client.HTTPConnection(daemon.http), []
+    connection, calls_s = http.client.HTTPConnection(daemon.extender), []
 
     def call(verb: str, body: bytes) -> bytes:
         started_s = time.perf_counter()

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from schedd.cli import failsafe, history, operate, plan, serve, simulate, train, workloads
+from schedd.cli import failsafe, history, operate, plan, serve, simulate, token, train, workloads
 from sim.errors import InputError
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ for command in (
     operate.jobs,
     operate.explain,
     operate.mode,
+    token.token,
     failsafe.drain,
     failsafe.watchdog,
 ):

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from schedd.cli import flags
+from schedd.cli.client_flags import ClientFlags
 from schedd.cli.output import print_json, print_table
 from schedd.cli.panels import with_panels
 from schedd.kube.installation import CLUSTER, SCHEDULER
 from schedd.logs import logging_to_stderr
-from schedd.rpc.client import DEFAULT_TARGET, Client
+from sim.errors import InputError
 
 if TYPE_CHECKING:
     from schedd.failsafe.drain import Drain
@@ -26,12 +27,13 @@ Kubeconfig = Annotated[
 ]
 
 
+@with_panels
 def drain(
+    daemon: ClientFlags,
     kubeconfig: Kubeconfig = None,
     namespace: Annotated[
         str | None, typer.Option(help="Where the chart is installed. Without it, --target is told.")
     ] = None,
-    target: flags.Target = DEFAULT_TARGET,
     scheduler_name: Annotated[
         str, typer.Option(help="Wait until this scheduler has bound all of its pods.")
     ] = SCHEDULER,
@@ -45,7 +47,7 @@ def drain(
     async def run() -> tuple[Drain, bool]:
         async with connect(kubeconfig) as api:
             if namespace is None:
-                _switch_off_daemon(target)
+                _switch_off(daemon)
             work = Drain(api, namespace, scheduler_name)
             return work, await work.run(timeout)
 
@@ -86,12 +88,12 @@ def watchdog(
         asyncio.run(run())
 
 
-def _switch_off_daemon(target: str) -> None:
+def _switch_off(daemon: ClientFlags) -> None:
     try:
-        with Client(target) as client:
+        with daemon.connect() as client:
             client.update_settings(mode="off", cluster=CLUSTER)
-    except ConnectionError as error:
-        _log.warning("%s. If one runs, it may gate more pods.", error)
+    except (ConnectionError, InputError) as error:
+        _log.warning("%s. A daemon that still runs may gate more pods.", error)
 
 
 def _say_what_is_left(work: "Drain") -> None:

@@ -43,12 +43,13 @@ def duration(about: str, *names: str) -> Any:
     return typer.Option(*names, help=about, parser=parse, metavar="DURATION")
 
 
-def address(about: str) -> Any:
+def address(about: str, *alternatives: str) -> Any:
     def parse(text: str) -> str:
         from schedd.serving import split_address
 
         try:
-            split_address(text)
+            if text not in alternatives:
+                split_address(text)
         except InputError as error:
             raise typer.BadParameter(str(error)) from None
         return text
@@ -68,7 +69,6 @@ class LogFlags:
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, not a table.")]
 Seed = Annotated[int, typer.Option(help="Seeds every random draw.", min=0)]
-Target = Annotated[str, typer.Option(help="The daemon's gRPC address.", metavar="HOST:PORT")]
 Profiles = Annotated[
     Path | None, typer.Option(help="The job profiles that an arrival sequence names.")
 ]

@@ -35,6 +35,7 @@ class KubernetesFlags:
     kube_qps: Annotated[
         int, typer.Option(help="The most writes a second to the API server.", min=1)
     ] = 200
+    extender: Annotated[str | None, flags.address("For the scheduler extender.")] = None
     webhook: Annotated[str | None, flags.address("For the webhook that gates pods.")] = None
     webhook_certs: Annotated[
         Path | None,
@@ -67,7 +68,6 @@ class KubernetesFlags:
         from policies.placement.placers import load_placer
         from schedd.kube.options import Options
         from schedd.kube.service import schedule_kubernetes
-        from schedd.serving import split_address
 
         load_placer(self.placement)  # A wrong one is refused now, not after the compile.
         options = Options(
@@ -76,10 +76,11 @@ class KubernetesFlags:
             max_gated_s=self.max_gated,
             writes_per_s=self.kube_qps,
             max_nodes=self.max_nodes,
-            webhook=split_address(self.webhook) if self.webhook else None,
+            webhook=self.webhook,
             webhook_certs=self.webhook_certs,
             max_priority=self.max_priority,
             scheduler_name=self.scheduler_name,
             placement=self.placement,
+            extender=self.extender,
         )
         return partial(schedule_kubernetes, options)

@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from schedd.cli import flags
+from schedd.cli.client_flags import ClientFlags
 from schedd.cli.output import Record, cell, print_json, print_table
-from schedd.rpc.client import DEFAULT_TARGET, Client
+from schedd.cli.panels import with_panels
 from schedd.v1 import scheduler_pb2 as pb
 
 JOB_HEADINGS = {
@@ -27,14 +28,13 @@ JOB_HEADINGS = {
     "ends_in_s": "ends\nin s",
 }
 
-ClusterFlag = Annotated[str, typer.Option(help="A cluster or a group.", show_default="all")]
+ClusterFlag = Annotated[str, typer.Option(help="A cluster, group or TENANT/.", show_default="all")]
 
 
-def jobs(
-    cluster: ClusterFlag = "", target: flags.Target = DEFAULT_TARGET, as_json: flags.Json = False
-) -> None:
+@with_panels
+def jobs(daemon: ClientFlags, cluster: ClusterFlag = "", as_json: flags.Json = False) -> None:
     """List active jobs in the order that they are served, and when each should start and end."""
-    with Client(target) as client:
+    with daemon.connect() as client:
         rows = [_job_record(job) for job in client.jobs(cluster)]
     if as_json:
         print_json({"jobs": rows})
@@ -44,14 +44,15 @@ def jobs(
         print(f"\nTimes are simulated under {cell(', '.join(policies))}, if no other job arrives.")
 
 
+@with_panels
 def explain(
+    daemon: ClientFlags,
     job: Annotated[str, typer.Argument(help="The job's id, or its name.")],
     cluster: ClusterFlag = "",
-    target: flags.Target = DEFAULT_TARGET,
     as_json: flags.Json = False,
 ) -> None:
     """Say why a job waits, what is ahead of it, and when it should start and finish."""
-    with Client(target) as client:
+    with daemon.connect() as client:
         answer = client.explain(job, cluster)
     status, ahead = _job_record(answer.job), [_job_record(other) for other in answer.ahead]
     if as_json:
@@ -65,7 +66,9 @@ def explain(
         _print_jobs([*ahead, status])
 
 
+@with_panels
 def mode(
+    daemon: ClientFlags,
     mode: Annotated[
         flags.ModeName | None, typer.Argument(help="Leave it out to see the settings.")
     ] = None,
@@ -74,11 +77,10 @@ def mode(
     ] = "",
     cluster: ClusterFlag = "",
     reset: Annotated[bool, typer.Option("--reset", help="Go back to the daemon's flags.")] = False,
-    target: flags.Target = DEFAULT_TARGET,
     as_json: flags.Json = False,
 ) -> None:
     """Switch schedd off, to shadow or on, or change its policy. It lasts across restarts."""
-    with Client(target) as client:
+    with daemon.connect() as client:
         if mode or policy or reset:
             client.update_settings(mode=mode or "", policy=policy, cluster=cluster, reset=reset)
         settings = client.settings()

@@ -13,10 +13,12 @@ from schedd.cli import flags
 from schedd.cli.configuration import ConfigFile, configured
 from schedd.cli.kube_flags import KubernetesFlags
 from schedd.cli.panels import with_panels
+from schedd.cli.security_flags import SecurityFlags
 from schedd.logs import logging_to_stderr
 from schedd.rpc.client import DEFAULT_TARGET
 
 if TYPE_CHECKING:
+    from schedd.daemon import Listeners
     from schedd.scheduler import Options
 
 
@@ -64,8 +66,18 @@ class SchedulingFlags:
 class ListeningFlags:
     TITLE: ClassVar = "Listening"
 
-    listen: Annotated[str, flags.address("For gRPC.")] = DEFAULT_TARGET
+    listen: Annotated[str, flags.address("For gRPC, or `none`.", "none")] = DEFAULT_TARGET
     http: Annotated[str, flags.address("For /metrics, /healthz and /readyz.")] = "127.0.0.1:7451"
+    socket: Annotated[
+        Path | None,
+        typer.Option(help="A Unix socket for gRPC. Whoever can open it is an operator."),
+    ] = None
+
+    def listeners(self, security: SecurityFlags) -> "Listeners":
+        from schedd.daemon import Listeners
+
+        grpc = None if self.listen == "none" else self.listen
+        return Listeners(grpc, self.http, self.socket, security.access(grpc, self.http))
 
 
 @with_panels
@@ -73,6 +85,7 @@ def serve(
     context: typer.Context,
     scheduling: SchedulingFlags,
     listening: ListeningFlags,
+    security: SecurityFlags,
     kubernetes: KubernetesFlags,
     logs: flags.LogFlags,
     config: ConfigFile = None,
@@ -82,8 +95,8 @@ def serve(
     with logging_to_stderr(logs.log_format, logs.log_level), configured(context):
         from schedd import daemon
 
-        attachment = kubernetes.attachment()
+        listeners, attachment = listening.listeners(security), kubernetes.attachment()
         options = scheduling.options(
             flags.state_folder(state_dir), stores_settings=kubernetes.namespace is None
         )
-        asyncio.run(daemon.serve(options, listening.listen, listening.http, attachment))
+        asyncio.run(daemon.serve(options, listeners, attachment))

@@ -11,11 +11,12 @@ from typing import Annotated
 import typer
 
 from schedd.cli import flags
+from schedd.cli.client_flags import ClientFlags
 from schedd.cli.cluster_flags import Load, MoveDelay, Nodes, Placement, Slots, Told, knowledge_from
 from schedd.cli.output import print_json, print_table, writing
+from schedd.cli.panels import with_panels
 from schedd.cli.simulate_output import HEADINGS, print_notes, print_studies, working_on
 from schedd.cli.workloads import Columns
-from schedd.rpc.client import DEFAULT_TARGET, Client
 from sim.errors import InputError, located
 
 Policies = Annotated[
@@ -116,9 +117,10 @@ def simulate(
         print_studies(studies)
 
 
+@with_panels
 def replay(
     file: Path,
-    target: flags.Target = DEFAULT_TARGET,
+    daemon: ClientFlags,
     slots: Slots = None,
     nodes: Nodes = None,
     move_delay: MoveDelay = None,
@@ -141,7 +143,7 @@ def replay(
 
     changes = Changes(slots, nodes or (), move_delay, load)
     workload = read_trace(file, read_profiles(profiles) if profiles else None, columns)
-    with located(file), Client(target, timeout_s=15.0) as client:
+    with daemon.connect(timeout_s=15.0) as client, located(file):
         scenario = changes.of_load(changes.of_cluster(workload))
         print_notes(file.name, workload, scenario.workload.assumptions)
         told = knowledge_for(scenario, knowledge_from(knowledge))

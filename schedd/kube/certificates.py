@@ -1,9 +1,8 @@
 """The webhook's certificate: one from files that may change, or one that the replica issues."""
 
+import asyncio
 import base64
 import contextlib
-import logging
-import ssl
 import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -16,40 +15,23 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from schedd.kube import installation
 from schedd.kube.api import Api
 from schedd.kube.chores import repeat
-from sim.errors import InputError
+from schedd.security.certificate import ServerCertificate, https_context
 
 _CHECK_EVERY_S = 2.0
 
-_log = logging.getLogger(__name__)
 
-
-class MountedCertificate:
-    """tls.crt and tls.key in a folder. If new ones cannot be used, the last good ones stay."""
+class MountedCertificate(ServerCertificate):
+    """tls.crt and tls.key in a folder."""
 
     ready = True
 
     def __init__(self, folder: Path) -> None:
-        self._files = folder / "tls.crt", folder / "tls.key"
-        try:
-            self._loaded = self._read()
-            self.context = self._latest = _context(*self._files)
-        except OSError as error:
-            raise InputError(f"{folder}: cannot load tls.crt and tls.key: {error}") from None
-        self.context.sni_callback = self._use_latest
+        super().__init__(folder / "tls.crt", folder / "tls.key")
 
     async def run(self) -> None:
-        await repeat(self.reload, _CHECK_EVERY_S, "load the webhook's new certificate")
-
-    async def reload(self) -> None:
-        if (found := self._read()) != self._loaded:
-            self._latest, self._loaded = _context(*self._files), found
-            _log.info("the webhook has a new certificate")
-
-    def _read(self) -> list[bytes]:
-        return [file.read_bytes() for file in self._files]
-
-    def _use_latest(self, connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
-        connection.context = self._latest
+        while True:
+            await asyncio.sleep(_CHECK_EVERY_S)
+            self.reload()
 
 
 class OwnCertificate:
@@ -67,7 +49,7 @@ class OwnCertificate:
             file.write(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
             file.write(self._certificate.public_bytes(Encoding.PEM))
             file.flush()
-            self.context = _context(Path(file.name))
+            self.context = https_context(Path(file.name))
 
     async def run(self) -> None:
         await repeat(self.publish, _CHECK_EVERY_S, "put a certificate in the webhook's caBundle")
@@ -97,12 +79,6 @@ def issue(key: ec.EllipticCurvePrivateKey, subject: str, host: str) -> x509.Cert
         .add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), critical=False)
         .sign(key, hashes.SHA256())
     )
-
-
-def _context(certificate: Path, key: Path | None = None) -> ssl.SSLContext:
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    context.load_cert_chain(certificate, key)
-    return context
 
 
 def _certificates_in(bundle: str) -> list[x509.Certificate]:

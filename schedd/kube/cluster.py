@@ -30,6 +30,7 @@ class Cluster:
         self.gated = Line()
         self.strays = Line()
         self.reserved: set[Task] = set()
+        self.vetoed: set[Task] = set()
         self.ungated_arrivals = 0
         """Pods that the webhook would have gated, and that came without the gate."""
         self._refused: dict[Task, float] = {}
@@ -206,6 +207,10 @@ class Cluster:
             self.ledger.hold(pod.uid, Hold(node, pod.shape, pod.namespace))
         else:
             self.ledger.drop(pod.uid)
+        if pod.vetoed and pod.phase is Phase.UNBOUND:
+            self.vetoed.add(task)
+        else:
+            self.vetoed.discard(task)
         if not task.held:
             self.held.pop(task, None)
         elif task not in self.held:

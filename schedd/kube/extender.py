@@ -1,9 +1,13 @@
-"""The scheduler extender: it sends a released pod to the node where its room is reserved."""
+"""The scheduler extender: it sends a released pod to the node where its room is reserved.
+
+Anyone may call it, so its verbs only read. What came of an answer is learned from the API server.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 
+from schedd.kube import names
 from schedd.kube.cluster import Cluster
 from schedd.kube.jobs import State, Task
 from schedd.kube.shapes import Json
@@ -15,7 +19,7 @@ _TOP_SCORE = 10
 
 
 class Extender:
-    """Each verb takes kube-scheduler's request and the time, and returns the reply."""
+    """Each verb takes kube-scheduler's request and returns the reply."""
 
     def __init__(
         self,
@@ -26,31 +30,30 @@ class Extender:
         self._cluster = cluster
         self._enforcing = enforcing
         self._can_wake = can_wake
-        self._vetoed: set[Task] = set()
+        self._woken: set[Task] = set()
 
-    def filter(self, request: Json, now_s: float) -> Json:
+    def filter(self, request: Json) -> Json:
         offered = _offered(request)
         task = self._ours(request)
-        kept = self._narrow(task, offered, now_s) if task else offered
+        kept = self._narrow(task, offered) if task else offered
         reply: Json = {"NodeNames": kept}
         if request.get("Nodes"):
             wanted, nodes = set(kept), request["Nodes"]["items"]
             items = [node for node in nodes if node["metadata"]["name"] in wanted]
             reply = {"Nodes": {**request["Nodes"], "items": items}}
         if not kept:
-            cause = "schedd keeps the node's free room for other pods"
-            reply["FailedAndUnresolvableNodes"] = dict.fromkeys(offered, cause)
+            reply["FailedAndUnresolvableNodes"] = dict.fromkeys(offered, names.VETO)
         return reply
 
-    def prioritize(self, request: Json, now_s: float) -> list[Json]:
+    def prioritize(self, request: Json) -> list[Json]:
         task = self._ours(request)
         offered = _offered(request)
         best = self._best_of(task, offered) if task else None
         return [{"Host": name, "Score": _TOP_SCORE if name == best else 0} for name in offered]
 
-    def preempt(self, request: Json, now_s: float) -> Json:
+    def preempt(self, request: Json) -> Json:
         """The scheduler's own choice, unless it is our veto that makes it look for victims."""
-        if self._cluster.tasks.get(request["Pod"]["metadata"].get("uid")) in self._vetoed:
+        if (task := self._ours(request)) and self._is_kept_out(task):
             return {"NodeNameToMetaVictims": {}}
         by_uid = request.get("NodeNameToMetaVictims") or {
             node: {
@@ -64,12 +67,11 @@ class Extender:
     def to_wake(self) -> list[Task]:
         """The vetoed pods that would now pass. The scheduler may not retry them for minutes."""
         enforcing = self._enforcing()
-        passing = [t for t in self._vetoed if t.state is not State.STRAY or not enforcing]
-        self._vetoed.difference_update(passing)
-        asleep = [task for task in passing if task.state not in (State.RUNNING, State.ENDED)]
+        passing = {t for t in self._cluster.vetoed if t.state is not State.STRAY or not enforcing}
+        asleep, self._woken = passing - self._woken, passing
         for task in asleep:
             task.wakings += 1
-        return asleep
+        return list(asleep)
 
     def _ours(self, request: Json) -> Task | None:
         task = self._cluster.tasks.get(request["Pod"]["metadata"].get("uid"))
@@ -90,20 +92,16 @@ class Extender:
             return None
         return nodes.names[nodes.choose(balance.free, shape, candidates)]
 
-    def _narrow(self, task: Task, offered: list[str], now_s: float) -> list[str]:
-        self._vetoed.discard(task)
-        ledger = self._cluster.ledger
+    def _narrow(self, task: Task, offered: list[str]) -> list[str]:
         if chosen := self._best_of(task, offered):
-            if chosen != ledger.node_held_by(task.pod.uid):
-                self._cluster.reserve(task, chosen, now_s)
             return [chosen]
+        return [] if self._is_kept_out(task) else offered
+
+    def _is_kept_out(self, task: Task) -> bool:
         # With no node left the scheduler would preempt, so a pod that may do so is never refused.
-        may_preempt = ledger.balance.room_by_evicting(task.pod.shape) is not None
+        may_preempt = self._cluster.ledger.balance.room_by_evicting(task.pod.shape) is not None
         may_sleep = task.wakings < MAX_WAKINGS and self._can_wake()
-        if task.state is State.RESERVED or may_preempt or not may_sleep:
-            return offered
-        self._vetoed.add(task)
-        return []
+        return task.state is State.STRAY and may_sleep and not may_preempt
 
 
 def _offered(request: Json) -> list[str]:

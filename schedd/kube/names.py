@@ -16,3 +16,6 @@ EXECUTOR_REQUESTS = "schedd.io/executor-requests"
 # Annotations that schedd sets.
 NODE = "schedd.io/node"
 WOKEN = "schedd.io/woken"
+
+VETO = "schedd keeps the node's free room for other pods"
+"""The extender's reason for refusing a node. The scheduler copies it into the pod's status."""

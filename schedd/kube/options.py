@@ -15,7 +15,7 @@ class Options:
     writes_per_s: float
     max_nodes: int | None
     """The autoscaler's ceiling. Setting it turns on elastic mode."""
-    webhook: tuple[str, int] | None
+    webhook: str | None
     webhook_certs: Path | None
     """A folder with tls.crt and tls.key. With none, a replica issues its own."""
     max_priority: int
@@ -24,3 +24,4 @@ class Options:
     """The webhook sends the pods that it gates to this scheduler."""
     placement: str | None = None
     """How a pod's node is picked. None for the default."""
+    extender: str | None = None

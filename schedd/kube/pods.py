@@ -34,11 +34,14 @@ class Pod:
     reserved_node: str | None
     """What schedd wrote on release: empty if it reserved no room. None if never released."""
     unschedulable: bool
+    vetoed: bool
+    """The scheduler says that its last try failed on the word of our extender."""
 
 
 def read_pod(pod: Json) -> Pod:
     metadata, spec, status = pod["metadata"], pod["spec"], pod.get("status", {})
     gates = {gate["name"] for gate in spec.get("schedulingGates", ())}
+    failures = [c for c in status.get("conditions", ()) if c.get("reason") == "Unschedulable"]
     return Pod(
         uid=metadata["uid"],
         namespace=metadata["namespace"],
@@ -49,9 +52,8 @@ def read_pod(pod: Json) -> Pod:
         gated=names.GATE in gates,
         gated_by_others=bool(gates - {names.GATE}),
         reserved_node=metadata.get("annotations", {}).get(names.NODE),
-        unschedulable=any(
-            condition.get("reason") == "Unschedulable" for condition in status.get("conditions", ())
-        ),
+        unschedulable=bool(failures),
+        vetoed=any(names.VETO in failure.get("message", "") for failure in failures),
     )
 
 

@@ -2,8 +2,7 @@
 
 import asyncio
 import contextlib
-import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from http import HTTPStatus
 from pathlib import Path
 from typing import TypeVar
@@ -26,6 +25,7 @@ from schedd.kube.shapes import Json
 from schedd.kube.watch import Watch
 from schedd.kube.writer import Writer
 from schedd.scheduler import Scheduler
+from schedd.serving import serving_http
 from sim.errors import InputError
 
 _STARTUP_PATIENCE_S = 5.0
@@ -37,10 +37,8 @@ Certificate = MountedCertificate | OwnCertificate
 
 
 @contextlib.asynccontextmanager
-async def schedule_kubernetes(
-    options: Options, scheduler: Scheduler, app: web.Application
-) -> AsyncIterator[Platform]:
-    """Schedule a cluster while the block runs. Enter it before `app` is started."""
+async def schedule_kubernetes(options: Options, scheduler: Scheduler) -> AsyncIterator[Platform]:
+    """Schedule a cluster while the block runs."""
     cluster = Cluster(options.max_priority, options.placement)
     compile_placer()
     async with connect(options.kubeconfig) as api, contextlib.AsyncExitStack() as stack:
@@ -49,8 +47,6 @@ async def schedule_kubernetes(
         metrics.leader.set_function(replica.leads)
         writer = Writer(api, options.writes_per_s, metrics, replica.leads)
         loop = ReleaseLoop(scheduler, cluster, writer, metrics, options, replica.leads)
-        for verb in (loop.extender.filter, loop.extender.prioritize, loop.extender.preempt):
-            app.router.add_post(f"/extender/{verb.__name__}", _handler(verb, loop))
 
         def should_gate(namespace: str, pod: Json) -> bool:
             gating = loop.enforcing and replica.has_working_leader()
@@ -59,9 +55,18 @@ async def schedule_kubernetes(
         def is_ready() -> bool:
             return loop.started.is_set() and (certificate is None or certificate.ready)
 
-        if certificate := _certificate(options, api):
-            server = _serve_webhook(options, certificate.context, should_gate, loop)
-            await stack.enter_async_context(server)
+        def review(admission: Json) -> Json:
+            return webhook.review(admission, should_gate, options.scheduler_name)
+
+        # Anyone may call these two, so each has a port with nothing else on it.
+        if options.extender:
+            verbs = loop.extender.filter, loop.extender.prioritize, loop.extender.preempt
+            app = _application({f"/extender/{verb.__name__}": verb for verb in verbs})
+            await stack.enter_async_context(serving_http(app, options.extender))
+        certificate = _certificate(options, api)
+        if options.webhook and certificate:
+            app = _application({"/gate": review})
+            await stack.enter_async_context(serving_http(app, options.webhook, certificate.context))
         watches = _watches(api, cluster, loop)
         running = asyncio.create_task(_run(watches, loop, writer, replica, certificate))
         # A daemon that has stopped releasing pods must not live on to gate more.
@@ -142,44 +147,22 @@ def _watches(api: Api, cluster: Cluster, loop: ReleaseLoop) -> list[Watch]:
     ]
 
 
-def _handler(
-    answer: Callable[[Json, float], object], loop: ReleaseLoop
-) -> Callable[[web.Request], Awaitable[web.Response]]:
+def _application(answers: Mapping[str, Callable[[Json], object]]) -> web.Application:
+    app = web.Application()
+    app.add_routes(web.post(path, _handler(answer)) for path, answer in answers.items())
+    return app
+
+
+def _handler(answer: Callable[[Json], object]) -> Callable[[web.Request], Awaitable[web.Response]]:
     async def handle(request: web.Request) -> web.Response:
         try:
             body = await request.clone(client_max_size=_MAX_BODY_BYTES).read()
-            reply = answer(msgspec.json.decode(body), loop.now_s())
+            reply = answer(msgspec.json.decode(body))
             return web.json_response(body=msgspec.json.encode(reply))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise web.HTTPBadRequest(text=f"malformed request: {error!r}") from None
 
     return handle
-
-
-@contextlib.asynccontextmanager
-async def _serve_webhook(
-    options: Options,
-    tls: ssl.SSLContext,
-    should_gate: Callable[[str, Json], bool],
-    loop: ReleaseLoop,
-) -> AsyncIterator[None]:
-    def review(admission: Json, _: float) -> Json:
-        return webhook.review(admission, should_gate, options.scheduler_name)
-
-    assert options.webhook
-    host, port = options.webhook
-    app = web.Application()
-    app.router.add_post("/gate", _handler(review, loop))
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1.0)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, host, port, ssl_context=tls).start()
-        except OSError as error:
-            raise InputError(f"--webhook: cannot listen on {host}:{port}: {error}") from None
-        yield
-    finally:
-        await runner.cleanup()
 
 
 def _certificate(options: Options, api: Api) -> Certificate | None:

@@ -7,7 +7,8 @@ from typing import Any, Self, TypeVar
 
 import grpc
 
-from schedd.rpc import MOST_MESSAGE_BYTES
+from schedd.rpc.link import Link
+from schedd.security.credentials import Credentials
 from schedd.v1 import scheduler_pb2 as pb
 from schedd.v1 import scheduler_pb2_grpc as pb_grpc
 from sim.errors import InputError
@@ -17,22 +18,27 @@ LOADING_TIMEOUT_S = 600.0
 """The daemon may have to compile a policy before it can switch to it or plan with it."""
 
 _Response = TypeVar("_Response")
-_REFUSALS = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.NOT_FOUND)
+_REFUSALS = (
+    grpc.StatusCode.INVALID_ARGUMENT,
+    grpc.StatusCode.NOT_FOUND,
+    grpc.StatusCode.UNAUTHENTICATED,
+    grpc.StatusCode.PERMISSION_DENIED,
+)
 _SILENCES = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
 
 
 class Client:
     """Calls raise InputError if the daemon refuses them, and ConnectionError if they fail."""
 
-    def __init__(self, target: str = DEFAULT_TARGET, *, timeout_s: float = 5.0) -> None:
+    def __init__(
+        self,
+        target: str = DEFAULT_TARGET,
+        *,
+        credentials: Credentials | None = None,
+        timeout_s: float = 5.0,
+    ) -> None:
         self._target, self._timeout_s = target, timeout_s
-        options = [
-            ("grpc.max_receive_message_length", MOST_MESSAGE_BYTES),
-            ("grpc.initial_reconnect_backoff_ms", 100),
-            ("grpc.max_reconnect_backoff_ms", 500),
-        ]
-        self._channel = grpc.insecure_channel(target, options)
-        self._stub = pb_grpc.SchedulerServiceStub(self._channel)
+        self._link = Link(target, credentials or Credentials())
 
     def __enter__(self) -> Self:
         return self
@@ -41,7 +47,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._channel.close()
+        self._link.close()
 
     def session(
         self, cluster: str, info: pb.ClusterInfo, whole_state: Callable[[], Iterable[pb.Event]]
@@ -85,6 +91,10 @@ class Client:
         budget_s = request.budget_s if 0 < request.budget_s < math.inf else 1.0
         return self._slow_call(self._stub.PlanWorkload, request, budget_s)
 
+    @property
+    def _stub(self) -> pb_grpc.SchedulerServiceStub:
+        return self._link.stub
+
     def _slow_call(
         self,
         method: "grpc.UnaryUnaryMultiCallable[Any, _Response]",
@@ -100,13 +110,16 @@ class Client:
         request: Any,
         timeout_s: float | None = None,
     ) -> _Response:
+        timeout_s, token = timeout_s or self._timeout_s, self._link.token.as_metadata()
         try:
-            return method(request, timeout=timeout_s or self._timeout_s, wait_for_ready=True)
+            return method(request, timeout=timeout_s, metadata=token, wait_for_ready=True)
         except grpc.RpcError as error:
             if error.code() in _REFUSALS:
                 raise InputError(error.details()) from None
             if error.code() in _SILENCES:
-                raise ConnectionError(f"no daemon answers at {self._target}") from error
+                problem = self._link.why_silent()
+                self._link.renew()
+                raise ConnectionError(problem) from error
             raise ConnectionError(f"the daemon at {self._target}: {error.details()}") from error
 
 

@@ -9,8 +9,10 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from schedd.rpc import MOST_MESSAGE_BYTES
+from schedd.rpc.authorization import Authorization
 from schedd.rpc.planning import PlanningDesk
 from schedd.scheduler import Scheduler, UnknownJobError
+from schedd.security.access import Access
 from schedd.v1 import scheduler_pb2 as pb
 from schedd.v1 import scheduler_pb2_grpc as pb_grpc
 from sim.errors import InputError
@@ -24,14 +26,19 @@ Share = Callable[[], Awaitable[None]]
 
 @asynccontextmanager
 async def serving_grpc(
-    scheduler: Scheduler, address: str, share_settings: Share | None = None
+    scheduler: Scheduler,
+    address: str,
+    share_settings: Share | None = None,
+    access: Access | None = None,
 ) -> AsyncIterator[int]:
-    """Yields the port."""
+    """Yields the port. With no `access`, whoever connects is an operator."""
+    access = access or Access()
     options = [
         ("grpc.max_receive_message_length", MOST_MESSAGE_BYTES),
         ("grpc.so_reuseport", 0),  # Or a second daemon would silently take half of the calls.
     ]
-    server = grpc.aio.server(options=options)
+    interceptors = [Authorization(access)] if access.needs_tokens else []
+    server = grpc.aio.server(options=options, interceptors=interceptors)
     pb_grpc.add_SchedulerServiceServicer_to_server(_Service(scheduler, share_settings), server)
     checks = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
@@ -39,7 +46,10 @@ async def serving_grpc(
     services = [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME]
     reflection.enable_server_reflection(services, server)
     try:
-        port = server.add_insecure_port(address)
+        if access.certificate:
+            port = server.add_secure_port(address, access.certificate.grpc_credentials())
+        else:
+            port = server.add_insecure_port(address)
     except RuntimeError:
         raise InputError(f"cannot listen on {address}: it is in use, or not this host's") from None
 

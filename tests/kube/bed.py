@@ -109,7 +109,10 @@ class Bed:
 
     @contextlib.contextmanager
     def daemon(self, state_dir, *flags, user="schedd"):
-        with Daemon(state_dir, "--kubeconfig", self.plane.kubeconfig(user), *flags) as daemon:
+        extender = f"127.0.0.1:{free_port()}"
+        flags = "--kubeconfig", self.plane.kubeconfig(user), "--extender", extender, *flags
+        with Daemon(state_dir, *flags) as daemon:
+            daemon.extender = extender
             yield daemon
 
     @contextlib.contextmanager
@@ -121,7 +124,7 @@ class Bed:
         with contextlib.ExitStack() as stack:
             daemon = stack.enter_context(self.daemon(state_dir, *flags))
             if extender:
-                stack.enter_context(self.plane.extended_scheduler(daemon.http, node_names_only))
+                stack.enter_context(self.plane.extended_scheduler(daemon.extender, node_names_only))
             self.call("POST", _WEBHOOKS, self._webhook_configuration(address))
             stack.callback(self.call, "DELETE", f"{_WEBHOOKS}/schedd")
             probed = self.namespace()

@@ -73,7 +73,7 @@ def test_a_node_is_removed_under_a_reservation(bed, tmp_path):
         wait_until(lambda: first.ungated_s, "its release")
         reserved = first.raw["metadata"]["annotations"][names.NODE]
         bed.call("DELETE", f"/api/v1/nodes/{reserved}")
-        with bed.plane.extended_scheduler(daemon.http):
+        with bed.plane.extended_scheduler(daemon.extender):
             wait_until(lambda: first.node, "the other node to take it")
             (second,) = bed.create(
                 team, pod("second", gated=True, schedulerName=EXTENDED_SCHEDULER)

@@ -69,7 +69,7 @@ def test_prioritize_asks_the_placer_when_the_reserved_node_is_not_offered(placem
     assert model.decide()["pod-0"] not in ("2", "4")
     request = {"Pod": {"metadata": {"uid": "pod-0"}}, "NodeNames": ["2", "4"]}
 
-    scores = Extender(model.cluster, lambda: True).prioritize(request, 0.0)
+    scores = Extender(model.cluster, lambda: True).prioritize(request)
 
     assert [score["Host"] for score in scores if score["Score"]] == [best]
 

@@ -1,0 +1,54 @@
+"""`token`."""
+
+import os
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from schedd.cli import flags
+from schedd.cli.output import print_json, print_table
+from schedd.security.tokens import Grant, Role, add_grant, digest_of, new_token
+from sim.errors import InputError
+
+_LONGEST_LIFETIME = timedelta(days=36_500)
+
+
+def token(
+    name: Annotated[str, typer.Argument(help="Whose it is. A tenant's clusters go under NAME/.")],
+    out: Annotated[Path, typer.Option(help="A new file for the token, which is never printed.")],
+    role: Annotated[Role, typer.Option(help="What it may do.")] = Role.TENANT,
+    lifetime: Annotated[float | None, flags.duration("It expires after this long.")] = None,
+    tokens: Annotated[
+        Path | None, typer.Option(help="Add it to this file, which `serve --tokens` reads.")
+    ] = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Make a token, and print what the daemon needs to know of it."""
+    secret = new_token()
+    grant = Grant(name, role, digest_of(secret), None if lifetime is None else _after(lifetime))
+    _write_privately(out, secret)
+    if tokens:
+        try:
+            add_grant(tokens, grant)
+        except InputError:
+            out.unlink()
+            raise
+    expires = grant.expires and grant.expires.isoformat()
+    row = {"name": name, "role": role.value, "sha256": grant.sha256, "expires": expires}
+    print_json(row) if as_json else print_table([row], {key: key for key in row})
+
+
+def _after(lifetime_s: float) -> datetime:
+    if not 1 <= lifetime_s <= _LONGEST_LIFETIME.total_seconds():
+        raise InputError(f"--lifetime must be from 1s to {_LONGEST_LIFETIME.days}d")
+    return (datetime.now(UTC) + timedelta(seconds=lifetime_s)).replace(microsecond=0)
+
+
+def _write_privately(path: Path, secret: str) -> None:
+    try:
+        with open(path, "x", opener=lambda name, how: os.open(name, how, 0o600)) as file:
+            print(secret, file=file)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be created: {error.strerror}") from None

@@ -1,0 +1,107 @@
+"""Who may make each call, and the confinement of a tenant to its own clusters.
+
+The names that tenant `etl` gives are put under `etl/` before the scheduler sees them. So it has no
+way to name another's cluster, group or history, or to learn whether one exists.
+"""
+
+import logging
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import Any, TypeAlias
+
+import grpc
+
+from schedd.security.access import Access, Denial, DeniedError
+from schedd.security.tenants import under
+from schedd.security.tokens import Role
+from schedd.v1 import scheduler_pb2 as pb
+
+_SERVICE = pb.DESCRIPTOR.services_by_name["SchedulerService"].full_name
+
+ROLES = {
+    f"/{_SERVICE}/Sync": [Role.TENANT],
+    f"/{_SERVICE}/ListJobs": [Role.TENANT, Role.READER],
+    f"/{_SERVICE}/ExplainJob": [Role.TENANT, Role.READER],
+    f"/{_SERVICE}/GetSettings": [Role.TENANT, Role.READER],
+    f"/{_SERVICE}/PlanWorkload": [Role.TENANT],
+    "/grpc.health.v1.Health/Watch": [Role.TENANT, Role.READER],
+    "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo": [Role.TENANT, Role.READER],
+}
+"""Who may call it, besides an operator. What is not listed is for operators alone."""
+
+_HEALTH_CHECK = "/grpc.health.v1.Health/Check"
+"""It needs no token, as a probe has none."""
+
+_Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
+_Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
+
+_caller = ContextVar("caller", default="")
+_log = logging.getLogger(__name__)
+
+
+def caller_name() -> str:
+    """The name on the token of the call that is being served. Empty if it needed none."""
+    return _caller.get()
+
+
+class Authorization(grpc.aio.ServerInterceptor):
+    def __init__(self, access: Access) -> None:
+        self._access = access
+
+    async def intercept_service(
+        self,
+        continuation: Callable[[grpc.HandlerCallDetails], Awaitable[_Handler]],
+        details: grpc.HandlerCallDetails,
+    ) -> _Handler:
+        method = details.method
+        if method == _HEALTH_CHECK:
+            return await continuation(details)
+        header = dict(details.invocation_metadata).get("authorization", "")
+        try:
+            grant = self._access.admit(str(header), ROLES.get(method, ()))
+        except DeniedError as error:
+            return _refusal(error)
+        _caller.set(grant.name)
+        handler = await continuation(details)
+        if handler and method not in ROLES:
+            _log.info("operator %r calls %s", grant.name, method)
+        is_confined = grant.role is Role.TENANT and method.startswith(f"/{_SERVICE}/")
+        return _confined(handler, grant.name) if is_confined else handler
+
+
+def _refusal(error: DeniedError) -> _Handler:
+    """As a stream, so that the answer goes without the request being read."""
+    known = error.denial is Denial.WRONG_ROLE
+    code = grpc.StatusCode.PERMISSION_DENIED if known else grpc.StatusCode.UNAUTHENTICATED
+    message = str(error)
+
+    async def refuse(_: object, context: _Context) -> None:
+        await context.abort(code, message)
+
+    return grpc.stream_stream_rpc_method_handler(refuse)
+
+
+def _confined(handler: _Handler, tenant: str) -> _Handler:
+    async def answer(request: Any, context: _Context) -> Any:
+        assert handler.unary_unary
+        _confine_request(request, tenant)
+        response = await handler.unary_unary(request, context)
+        if isinstance(response, pb.GetSettingsResponse):
+            own = [s for s in response.settings if s.cluster in ("", under(tenant, s.cluster))]
+            return pb.GetSettingsResponse(settings=own)
+        return response
+
+    return grpc.unary_unary_rpc_method_handler(
+        answer, handler.request_deserializer, handler.response_serializer
+    )
+
+
+def _confine_request(request: Any, tenant: str) -> None:
+    if isinstance(request, pb.SyncRequest):
+        # Left empty, the first is refused and the second is the cluster's name.
+        if request.cluster:
+            request.cluster = under(tenant, request.cluster)
+        if request.whole_state.group:
+            request.whole_state.group = under(tenant, request.whole_state.group)
+    elif not isinstance(request, pb.GetSettingsRequest | pb.PlanWorkloadRequest):
+        request.cluster = under(tenant, request.cluster)  # If it was empty, all of its own.

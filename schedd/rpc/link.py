@@ -1,0 +1,70 @@
+"""A client's channel to the daemon."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import grpc
+
+from schedd.rpc import MOST_MESSAGE_BYTES
+from schedd.security.credentials import Credentials, Token
+from schedd.security.loopback import is_loopback
+from schedd.v1 import scheduler_pb2_grpc as pb_grpc
+from sim.errors import InputError
+
+_OPTIONS = [
+    ("grpc.max_receive_message_length", MOST_MESSAGE_BYTES),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 500),
+]
+_PROBE_TIMEOUT_S = 0.05
+
+
+class Link:
+    def __init__(self, target: str, credentials: Credentials) -> None:
+        """Raises InputError."""
+        self._target, self._credentials = target, credentials
+        self.token = Token(credentials)
+        if self.token and not credentials.ca and not is_loopback(target):
+            raise InputError(f"a token is not sent to {target} without TLS: give the daemon's CA")
+        self._open(_read_tls(credentials))
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def renew(self) -> None:
+        """Take up certificates that have been replaced. An open connection does not need them."""
+        with suppress(InputError):
+            if (tls := _read_tls(self._credentials)) != self._tls:
+                self.close()
+                self._open(tls)
+
+    def why_silent(self) -> str:
+        """A call that waits for a connection is not told why none came. One that does not, is."""
+        try:
+            self._channel.unary_unary("/grpc.health.v1.Health/Check")(b"", _PROBE_TIMEOUT_S)
+        except grpc.RpcError as error:
+            cause = (error.details() or "").rpartition("last error: ")[2]
+            if error.code() is grpc.StatusCode.UNAVAILABLE and "Failed to connect" not in cause:
+                return f"no daemon answers at {self._target}, or TLS is set up wrong: {cause}"
+        return f"no daemon answers at {self._target}"
+
+    def _open(self, tls: tuple[bytes, ...]) -> None:
+        if tls:
+            secure = grpc.ssl_channel_credentials(*tls)
+            self._channel = grpc.secure_channel(self._target, secure, _OPTIONS)
+        else:
+            # A proxy from the environment would take the token off this host in the clear.
+            direct = [("grpc.enable_http_proxy", 0)] if self.token else []
+            self._channel = grpc.insecure_channel(self._target, _OPTIONS + direct)
+        self._tls, self.stub = tls, pb_grpc.SchedulerServiceStub(self._channel)
+
+
+def _read_tls(credentials: Credentials) -> tuple[bytes, ...]:
+    """The arguments of `grpc.ssl_channel_credentials`. None without TLS."""
+    if not credentials.ca:
+        return ()
+    from schedd.security import pem  # Slow to import, and most commands do without.
+
+    certificate, key = credentials.client_cert, credentials.client_key
+    pair = pem.read_key_pair(Path(certificate), Path(key)) if certificate and key else ()
+    return pem.read_certificates(Path(credentials.ca)), *pair
