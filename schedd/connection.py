@@ -1,21 +1,18 @@
 """What the scheduler keeps for one cluster between its calls."""
 
 import asyncio
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from policies.pipeline import Failure, Fault, Planner
-from schedd.budget import PolicyRunner
-from schedd.core.state import ClusterState, EndedJob
+from schedd.core.state import ClusterState
 from schedd.forecaster import Board, Premises
 from schedd.history.keeper import History
 from schedd.history.sampling import SetupSampler
+from schedd.policy_runner import PolicyRunner
 from schedd.served import Instance, Shelf
 from schedd.v1 import scheduler_pb2 as pb
 from sim.plan import Plan, Policy
 from sim.snapshot import Snapshot
-
-ENDS_REMEMBERED = 10_000
 
 
 @dataclass
@@ -33,17 +30,6 @@ class Connection:
     response: pb.SyncResponse | None = None
     board: Board | None = None
     fault: Fault | None = None
-    _recent_ends: dict[tuple[str, float, float], None] = field(default_factory=dict)
-
-    def new_ends(self) -> Iterator[EndedJob]:
-        """Those of the last call, but for any that was only sent again with the whole state."""
-        recent = self._recent_ends
-        for ended in self.state.ended:
-            if (key := (ended.job.id, ended.job.submitted_s, ended.ended_s)) not in recent:
-                recent[key] = None
-                if len(recent) > ENDS_REMEMBERED:
-                    del recent[next(iter(recent))]
-                yield ended
 
     async def propose(
         self, shelf: Shelf, name: str, snapshot: Snapshot

@@ -17,12 +17,15 @@ from aiohttp import web
 from schedd.rpc.server import serving_grpc
 from schedd.scheduler import Options, Scheduler
 from schedd.security.access import Access
-from schedd.serving import join_address, metrics_route, serving_http, split_address, stop_signal
+from schedd.serving import check_free, join_address, metrics_route, serving_http, split_address
+from schedd.state_folder import claimed
+from schedd.stopping import until_stopped
 from schedd.warm_up import load_kernels
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 TICK_S = 0.25
+STORAGE_RETRY_S = 1.0
 SWITCH_INTERVAL_S = 1e-4
 """A call takes the GIL many times, and a forecast or a compile must hand it over promptly."""
 
@@ -49,26 +52,42 @@ class Listeners(NamedTuple):
 
 
 async def serve(options: Options, listeners: Listeners, attach: Attachment | None = None) -> None:
-    access = listeners.access
-    async with AsyncExitStack() as stack:
-        scheduler = stack.enter_context(contextlib.closing(Scheduler(options)))
-        scheduler.metrics.registry.register(access)
+    """Whatever can be refused is refused before the kernels load, which may take a minute."""
+    for address in filter(None, (listeners.grpc, listeners.http)):
+        await check_free(address)
+    with claimed(options.state_dir), contextlib.closing(Scheduler(options)) as scheduler:
+        scheduler.metrics.registry.register(listeners.access)
         scheduler.forecaster.compile_elsewhere()
         await load_kernels()
         gc.freeze()  # Or a call would now and then wait while all of Numba's objects are scanned.
         sys.setswitchinterval(SWITCH_INTERVAL_S)
-        stopping = stop_signal()
 
-        application, platform = web.Application(), Platform()
-        if attach:
-            platform = await stack.enter_async_context(attach(scheduler))
-        application.add_routes(
-            [
-                access.for_readers(metrics_route(scheduler.metrics.registry)),
-                _probe_route("/healthz", platform.is_healthy),
-                _probe_route("/readyz", platform.is_ready),
-            ]
-        )
+        async with until_stopped() as stopping, AsyncExitStack() as stack:
+            platform = await stack.enter_async_context(attach(scheduler)) if attach else Platform()
+            stack.callback(asyncio.create_task(_keep_storing(scheduler)).cancel)
+            await _listen(scheduler, platform, listeners, stopping)
+
+
+async def _listen(
+    scheduler: Scheduler, platform: Platform, listeners: Listeners, stopping: asyncio.Event
+) -> None:
+    """HTTP opens first and closes last, so that it says "not ready" while calls drain."""
+    access, listening = listeners.access, asyncio.Event()
+
+    def is_ready() -> bool:
+        return listening.is_set() and not stopping.is_set() and platform.is_ready()
+
+    application = web.Application()
+    application.add_routes(
+        [
+            access.for_readers(metrics_route(scheduler.metrics.registry)),
+            _probe_route("/healthz", platform.is_healthy),
+            _probe_route("/readyz", is_ready),
+        ]
+    )
+    async with AsyncExitStack() as stack:
+        http = serving_http(application, listeners.http, access.https)
+        http_at = _bound(listeners.http, await stack.enter_async_context(http))
         serving = partial(serving_grpc, scheduler, share_settings=platform.share_settings)
         if socket := listeners.socket:
             await stack.enter_async_context(serving(f"unix:{socket}"))
@@ -76,15 +95,20 @@ async def serve(options: Options, listeners: Listeners, attach: Attachment | Non
         grpc = _LeadersGrpc(partial(serving, access=access), platform, listeners.grpc)
         stack.push_async_callback(grpc.close)
         await grpc.follow_the_lead()
-        http = serving_http(application, listeners.http, access.https)
-        http_at = _bound(listeners.http, await stack.enter_async_context(http))
-        log.info("ready: gRPC on %s, HTTP on %s", grpc, http_at)
+        listening.set()
+        _log.info("ready: gRPC on %s, HTTP on %s", grpc, http_at)
 
         while not stopping.is_set():
             await asyncio.sleep(TICK_S)
             await grpc.follow_the_lead()
             scheduler.forget_silent_clusters()
             access.reload()
+
+
+async def _keep_storing(scheduler: Scheduler) -> None:
+    while True:
+        await asyncio.sleep(STORAGE_RETRY_S)
+        await scheduler.recover_storage()
 
 
 class _LeadersGrpc:

@@ -1,7 +1,9 @@
 """Makes forecasts when people ask for them, on a thread and within a share of one core."""
 
 import asyncio
+import atexit
 import logging
+import math
 import os
 import subprocess
 import sys
@@ -16,7 +18,7 @@ from schedd.core.status import Outlook, Standing
 from sim.cluster import Cluster
 from sim.plan import Policy
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 BUDGET_S = 1.0
 """Of CPU, for one forecast. Jobs that it has not reached by then get none."""
@@ -69,7 +71,7 @@ class Forecaster:
     def compile_elsewhere(self) -> None:
         """If the cache lacks the engine, have another process compile it, outside this GIL."""
         if not kernels.is_cached():
-            log.info("a second process is compiling the simulator; forecasts start after that")
+            _log.info("a second process is compiling the simulator; forecasts start after that")
             self._compiler = subprocess.Popen(
                 [sys.executable, "-P", "-m", "policies.forecast"],
                 env=os.environ | {"SCHEDD_CACHE_DIR": str(kernels.cache_root())},
@@ -77,13 +79,12 @@ class Forecaster:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
             )
+            atexit.register(self._end_compiler)  # A daemon may be stopped before it can close.
 
     def close(self) -> None:
         if self._worker:
             self._worker.cancel()
-        if compiler := self._compiler:
-            with compiler:
-                compiler.kill()
+        self._end_compiler()
 
     async def refresh(self, boards: Iterable[Board]) -> None:
         """Waits a little. What is not done by then is finished in the background."""
@@ -95,6 +96,27 @@ class Forecaster:
             self._worker = asyncio.create_task(self._work())
         if awaited and self._rest_s() < PATIENCE_S:
             await asyncio.wait(awaited, timeout=PATIENCE_S)
+
+    def why_none(self, board: Board, row: int) -> str:
+        """Why the job in this row of the board's snapshot has no predicted finish."""
+        if board.is_stale:
+            if math.isinf(rest_s := self._rest_s()):
+                return "The simulator is still being compiled, as it is on a first start."
+            if rest_s:
+                return f"Forecasts have had their share of CPU; ask again in {math.ceil(rest_s)} s."
+            return "It is still being made; ask again."
+        if board.standing.outlook is None:
+            return "Making it failed; the daemon's log says why."
+        job, cluster = board.standing.view.jobs[row], board.premises.cluster
+        needs = zip(job.stage_names, job.stages["gang"].tolist(), strict=True)
+        if not all(cluster.fits(stage.resources, gang) for stage, gang in needs):
+            return "A stage of the job fits none of today's nodes."
+        return "The simulation reached its limit before this job's end."
+
+    def _end_compiler(self) -> None:
+        if compiler := self._compiler:
+            with compiler:
+                compiler.kill()
 
     async def _work(self) -> None:
         while self._wanted:
@@ -114,7 +136,7 @@ class Forecaster:
 
     def _rest_s(self) -> float:
         if self._compiler and self._compiler.poll() is None:
-            return float("inf")
+            return math.inf
         return max(0.0, self._paid_off_at_s - time.monotonic() - BURST_S / CPU_SHARE)
 
 
@@ -137,5 +159,5 @@ def _make(premises: Premises) -> tuple[Outlook | None, float]:
         times = zip(view.jobs, start_s.tolist(), finish_s.tolist(), strict=True)
         outlook = Outlook(policy.name, {(j.id, j.submitted_s): (t0, t1) for j, t0, t1 in times})
     except Exception:
-        log.exception("cluster %r: no forecast can be made", standing.cluster)
+        _log.exception("no forecast can be made", extra={"cluster": standing.cluster})
     return outlook, time.thread_time() - started_s

@@ -9,6 +9,7 @@ import numpy as np
 from prometheus_client import (
     CollectorRegistry,
     Counter,
+    Gauge,
     Histogram,
     Info,
     ProcessCollector,
@@ -108,7 +109,9 @@ class Metrics(Collector):
         self._ended = counter("jobs_ended", "Jobs that have ended.", "source", "outcome")
         self.fallbacks = counter("fallbacks", "Plans made by the fallback.", "source", "reason")
         self.refusals = counter("refused_requests", "Sync calls refused as invalid.")
-        self.history_errors = counter("history_errors", "Failures to read or write the history.")
+        self.lost_jobs = counter("history_lost_jobs", "Ended jobs that will never be stored.")
+        about = "1 while this cannot be written."
+        self.storage_failing = Gauge("schedd_storage_failing", about, ["store"], registry=registry)
 
     def connected(self, state: ClusterState) -> None:
         """Start a source's series at zero, so that their first rise can be seen."""

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from policies.builtin import Builtin
 from policies.catalog import load_policy
+from policies.defaults import DEFAULT_IDLE_LIMIT_S, DEFAULT_POLICY, DEFAULT_POLICY_BUDGET_S
 from policies.guard import Guard
-from policies.pipeline import DEFAULT_IDLE_LIMIT_S, Decision, Planner, assess
-from schedd import history, settings
-from schedd.budget import PolicyRunner
+from policies.pipeline import Decision, Planner, assess
+from schedd import history, logs, settings
 from schedd.connection import Connection
 from schedd.core.state import ClusterState, View
 from schedd.core.status import Standing
@@ -20,9 +20,10 @@ from schedd.core.wire import write_plan
 from schedd.forecaster import Board, Forecaster, Premises
 from schedd.history.keeper import History
 from schedd.metrics import Metrics, source_label
+from schedd.policy_runner import PolicyRunner
 from schedd.security.tenants import tenant_of
 from schedd.served import Shelf
-from schedd.settings import EVERY_CLUSTER, Overrides, Setting, Settings
+from schedd.settings import EVERY_CLUSTER, Overrides, Setting, Settings, weights_named
 from schedd.v1 import scheduler_pb2 as pb
 from sim.errors import InputError
 from sim.plan import Policy
@@ -42,7 +43,7 @@ class UnknownJobError(InputError):
 
 @dataclass(frozen=True)
 class Options:
-    policy: str = "srpt"
+    policy: str = DEFAULT_POLICY
     mode: str = "on"
     state_dir: Path | None = None
     """Where settings and history are stored. With none, nothing is."""
@@ -51,7 +52,7 @@ class Options:
     guarded: bool | None = None
     """None leaves it to each policy."""
     guard: Guard = field(default_factory=Guard)
-    policy_budget_s: float = 1.0
+    policy_budget_s: float = DEFAULT_POLICY_BUDGET_S
     idle_limit_s: float = DEFAULT_IDLE_LIMIT_S
     load: Callable[[str], Policy] = load_policy
 
@@ -76,7 +77,11 @@ class Scheduler:
         self._shelf.policies[options.policy] = options.load(options.policy)
         self._shelf.stock(self._settings.policies())
         history_path = folder / history.FILE_NAME if folder else None
-        self._history = History(history_path, self.metrics.history_errors.inc)
+        self._history = History(history_path, self.metrics.lost_jobs.inc)
+        failing = self.metrics.storage_failing.labels
+        failing("history").set_function(lambda: self._history.is_failing)
+        failing("settings").set_function(lambda: self._settings.is_failing)
+        failing("log").set_function(logs.is_failing)
 
     def close(self) -> None:
         for name in list(self._connections):
@@ -108,8 +113,13 @@ class Scheduler:
             # A replay never pauses, and each holds an estimator's memory of its own.
             is_replay = connection.state.source == pb.SOURCE_REPLAY
             if now_s - connection.heard_at_s >= silent_for_s / (10 if is_replay else 1):
-                log.info("cluster %r has gone silent and is forgotten", name)
+                log.info("the cluster has gone silent and is forgotten", extra={"cluster": name})
                 self._disconnect(name)
+
+    async def recover_storage(self) -> None:
+        """Call it now and then, to store what the disk would not take."""
+        self._settings.recover()
+        await self._history.recover()
 
     async def refresh_forecasts(self, cluster: str = "") -> None:
         """Call it before `list_jobs` or `explain`, for a person. No Sync waits for it."""
@@ -151,6 +161,8 @@ class Scheduler:
     def adopt_overrides(self, overrides: Overrides) -> None:
         """Obey what `schedd mode` set on another replica. srpt answers while a policy loads."""
         if overrides != self._settings.overrides:
+            for _, name, digest in weights_named(overrides) - weights_named(self.overrides):
+                self._shelf.expect(name, digest)
             self._settings.overrides = overrides
             self._settings_changes += 1
             self._log_overrides()
@@ -174,9 +186,10 @@ class Scheduler:
                 raise InputError("the settings changed while the policy was loading; try again")
             self._shelf.policies[request.policy] = policy
             changes["policy"] = request.policy
-        log.info(
-            "settings of %r changed: %s", request.cluster or "every cluster", changes or "reset"
-        )
+            if ":" in request.policy:
+                changes["digest"] = self._shelf.digest_of(request.policy)
+        fields = {"cluster": request.cluster} if request.cluster else {}
+        log.info("settings changed: %s", changes or "reset", extra=fields)
         self._settings_changes += 1
         self._settings.update(request.cluster, changes, request.reset)
 
@@ -228,10 +241,10 @@ class Scheduler:
 
     def _record_ends(self, cluster: str, connection: Connection) -> None:
         state = connection.state
-        for ended in connection.new_ends():
+        for ended in state.ended:
             mode, policy = self._settings.of(cluster, state.group)
             ran_under = policy if mode == "on" else state.own_order
-            if ended.job.continuous or connection.history.add(cluster, state, ended, ran_under):
+            if connection.history.add(cluster, state, ended, ran_under):
                 self.metrics.job_ended(state, ended)
 
     async def _respond(self, cluster: str, connection: Connection) -> None:
@@ -271,7 +284,8 @@ class Scheduler:
         if failure:
             self.metrics.fallbacks.labels(source_label(connection.state), failure.fault).inc()
             if failure.fault != connection.fault:
-                log.warning("cluster %r: srpt answers for %s: %s", cluster, name, failure.detail)
+                fields = {"cluster": cluster, "policy": name}
+                log.warning("srpt answers for the policy: %s", failure.detail, extra=fields)
         connection.fault = failure.fault if failure else None
         return decision
 
@@ -300,4 +314,4 @@ class Scheduler:
             self._settings.of(name).policy for name in (EVERY_CLUSTER, *self._settings.overrides)
         }
         for name in sorted(in_use & self._shelf.policies.keys()):
-            yield name, getattr(self._shelf.policies[name], "digest", "")
+            yield name, self._shelf.digest_of(name)

@@ -9,7 +9,7 @@ from schedd.background import off_the_loop
 from sim.errors import InputError
 from sim.plan import Policy
 
-log = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 @runtime_checkable
@@ -46,7 +46,7 @@ class Instance:
             try:
                 own.close()
             except Exception:
-                log.exception("a policy failed to close")
+                _log.exception("a policy failed to close")
 
 
 class Shelf:
@@ -71,19 +71,33 @@ class Shelf:
 
     def stock_in_background(self, names: Iterable[str]) -> None:
         for name in set(names) - self.policies.keys() - self._loading.keys():
-            self._loading[name] = asyncio.create_task(self._stock_one(name))
+            self._restock(name)
+
+    def expect(self, name: str, digest: str) -> None:
+        """Read a policy anew if its weights are not these. The old ones answer meanwhile."""
+        if self.digest_of(name) != digest or name in self._loading:
+            self._restock(name)
+
+    def digest_of(self, name: str) -> str:
+        return getattr(self.policies.get(name), "digest", "")
 
     def why_missing(self, name: str) -> str:
         return "it is still being loaded" if name in self._loading else "it could not be loaded"
 
+    def _restock(self, name: str) -> None:
+        if earlier := self._loading.get(name):
+            earlier.cancel()
+        self._loading[name] = asyncio.create_task(self._stock_one(name))
+
     async def _stock_one(self, name: str) -> None:
         try:
-            self.policies.setdefault(name, await self.load(name))
+            self.policies[name] = await self.load(name)
         except InputError as error:
             _report_unloadable(name, error)
         finally:
-            del self._loading[name]
+            if self._loading.get(name) is asyncio.current_task():
+                del self._loading[name]
 
 
 def _report_unloadable(name: str, error: InputError) -> None:
-    log.error("the stored policy %r cannot be loaded; srpt answers: %s", name, error)
+    _log.error("the policy that was set cannot be loaded: %s", error, extra={"policy": name})

@@ -1,10 +1,9 @@
 """What the daemon and the watchdog both need in order to be servers."""
 
 import asyncio
-import signal
 import ssl
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
@@ -23,6 +22,15 @@ def join_address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
+async def check_free(address: str) -> None:
+    """Raises InputError now if it could not be listened on later."""
+    host, port = split_address(address)
+    host = "0.0.0.0" if host == "::" else host  # gRPC falls back on that where there is no IPv6.
+    loop = asyncio.get_running_loop()
+    with _refusing(address):
+        (await loop.create_server(asyncio.Protocol, host, port, start_serving=False)).close()
+
+
 def metrics_route(registry: CollectorRegistry) -> web.RouteDef:
     async def answer(_: web.Request) -> web.Response:
         headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
@@ -39,18 +47,17 @@ async def serving_http(
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=2.0)
     await runner.setup()
     try:
-        try:
+        with _refusing(address):
             await web.TCPSite(runner, *split_address(address), ssl_context=tls).start()
-        except OSError as error:
-            raise InputError(f"cannot listen on {address}: {error.strerror}") from None
         yield runner.addresses[0][1]
     finally:
         await runner.cleanup()
 
 
-def stop_signal() -> asyncio.Event:
-    """An event that SIGINT and SIGTERM set from now on."""
-    stopping = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    return stopping
+@contextmanager
+def _refusing(address: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot listen on {address}: {cause}") from None

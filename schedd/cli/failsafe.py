@@ -12,7 +12,7 @@ from schedd.cli.client_flags import ClientFlags
 from schedd.cli.output import print_json, print_table
 from schedd.cli.panels import with_panels
 from schedd.kube.installation import CLUSTER, SCHEDULER
-from schedd.logs import logging_to_stderr
+from schedd.stopping import exits_when_stopped, until_stopped
 from sim.errors import InputError
 
 if TYPE_CHECKING:
@@ -71,20 +71,18 @@ def watchdog(
     http: Annotated[str, flags.address("For /metrics and /healthz.")] = "127.0.0.1:7453",
 ) -> None:
     """Remove schedd's gates whenever the daemon has stopped releasing pods."""
-    from schedd.failsafe.watchdog import Watchdog
-    from schedd.kube.api import connect
-    from schedd.serving import serving_http, stop_signal
 
     async def run() -> None:
-        stopping = stop_signal()
-        async with connect(kubeconfig) as api:
-            dog = Watchdog(api, namespace, patience)
-            async with serving_http(dog.application(), http), asyncio.TaskGroup() as tasks:
-                watching = tasks.create_task(dog.run())
-                await stopping.wait()
-                watching.cancel()
+        from schedd.failsafe.watchdog import Watchdog
+        from schedd.kube.api import connect
+        from schedd.serving import serving_http
 
-    with logging_to_stderr(logs.log_format, logs.log_level):
+        async with until_stopped(), connect(kubeconfig) as api:
+            dog = Watchdog(api, namespace, patience)
+            async with serving_http(dog.application(), http):
+                await dog.run()
+
+    with logs.to_stderr(), exits_when_stopped():
         asyncio.run(run())
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import typer
 
-from schedd.logs import LogFormat, LogLevel
+from schedd.logs import LogFormat, LogLevel, logging_to_stderr
 from sim.errors import InputError
 from sim.units import parse_duration
 
@@ -66,6 +67,9 @@ class LogFlags:
     )
     log_level: Annotated[LogLevel, typer.Option(help="The least that is logged.")] = LogLevel.INFO
 
+    def to_stderr(self) -> AbstractContextManager[None]:
+        return logging_to_stderr(self.log_format, self.log_level)
+
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object, not a table.")]
 Seed = Annotated[int, typer.Option(help="Seeds every random draw.", min=0)]
@@ -98,9 +102,4 @@ def guard_from(floor_s: float | None, factor: float) -> "Guard":
 
 def state_folder(state_dir: Path | None) -> Path:
     home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
-    folder = state_dir or Path(home, "schedd")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be the state folder: {error.strerror}") from None
-    return folder
+    return state_dir or Path(home, "schedd")

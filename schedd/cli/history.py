@@ -23,7 +23,7 @@ def import_(
     as_json: flags.Json = False,
 ) -> None:
     """Add the finished jobs of any trace. The daemon reads them when it starts."""
-    from schedd.history.database import opened
+    from schedd.history import database
     from schedd.history.records import imported, imported_setups
     from schedd.traces import read_trace
 
@@ -33,7 +33,7 @@ def import_(
         with located(file):
             workload.check_durations()
         records = imported(group, workload)
-        with opened(flags.state_folder(state_dir), read_only=False) as history:
+        with database.writing(flags.state_folder(state_dir)) as history:
             if new := history.add(records):
                 for setup in imported_setups(workload):
                     history.add_setup(records[0].origin, setup)

@@ -14,8 +14,8 @@ from schedd.cli.configuration import ConfigFile, configured
 from schedd.cli.kube_flags import KubernetesFlags
 from schedd.cli.panels import with_panels
 from schedd.cli.security_flags import SecurityFlags
-from schedd.logs import logging_to_stderr
 from schedd.rpc.client import DEFAULT_TARGET
+from schedd.stopping import exits_when_stopped
 
 if TYPE_CHECKING:
     from schedd.daemon import Listeners
@@ -92,7 +92,7 @@ def serve(
     state_dir: flags.StateDir = None,
 ) -> None:
     """Run the daemon."""
-    with logging_to_stderr(logs.log_format, logs.log_level), configured(context):
+    with logs.to_stderr(), exits_when_stopped(), configured(context):
         from schedd import daemon
 
         listeners, attachment = listening.listeners(security), kubernetes.attachment()

@@ -1,13 +1,22 @@
 """The SQLite file: a row for each job that ended, and one for each change to a cluster."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from policies.memory import RUNS_AVERAGED
 from schedd.history import FILE_NAME
-from schedd.history.rows import Origin, Record, Setup, job_row, read_record, read_setup, setup_text
+from schedd.history.rows import (
+    JobRow,
+    Origin,
+    Record,
+    Setup,
+    job_row,
+    read_record,
+    read_setup,
+    setup_text,
+)
 from sim.errors import InputError, located
 
 FORMAT_VERSION = 2
@@ -15,8 +24,11 @@ DEFAULT_MOST_BYTES = 256 * 2**20
 SETUPS_SHARE = 1 / 8
 """Of the file. A cluster that never stops changing must not push the jobs out."""
 
+_USUAL_LOG_BYTES = 8 * 2**20
+"""The log grows while somebody reads, and is then cut back to this."""
+
 # A setup's position counts the bytes of all that were ever written, up to its own end.
-_SCHEMA = f"""
+_TABLES = """
 CREATE TABLE jobs (
     serial INTEGER PRIMARY KEY,
     cluster_group TEXT NOT NULL,
@@ -40,19 +52,34 @@ CREATE TABLE setups (
     setup TEXT NOT NULL,
     UNIQUE (cluster_group, cluster, at_s)
 );
-PRAGMA user_version = {FORMAT_VERSION};
 """
+_SCHEMA = f"{_TABLES} PRAGMA user_version = {FORMAT_VERSION};"
 
 # Version 1 kept only jobs that succeeded, and not where or under what they ran.
-_FROM_VERSION_1 = f"""
-ALTER TABLE jobs RENAME TO old_jobs;
-{_SCHEMA}
-INSERT INTO jobs SELECT
-    serial, cluster_group, '', '', scope, id, arrival_s, '', fingerprint, 1, job, '[]'
-FROM old_jobs;
-DROP TABLE old_jobs;
+_JOBS_OF_VERSION_1 = """
+SELECT serial, cluster_group, '' AS cluster, '' AS source, scope, id, arrival_s, '' AS policy,
+    fingerprint, 1 AS succeeded, job, '[]' AS times
 """
-_UPGRADES = {0: _SCHEMA, 1: _FROM_VERSION_1}
+_UPGRADES = {
+    0: _SCHEMA,
+    1: f"""
+        ALTER TABLE jobs RENAME TO old_jobs;
+        {_SCHEMA}
+        INSERT INTO jobs {_JOBS_OF_VERSION_1} FROM old_jobs;
+        DROP TABLE old_jobs;
+    """,
+}
+
+# What a reader lays over an older file, to see it as the present version without changing it.
+_TEMPORARY_TABLES = _TABLES.replace("CREATE TABLE", "CREATE TEMP TABLE")
+_OVERLAYS = {
+    0: _TEMPORARY_TABLES,
+    1: f"""
+        {_TEMPORARY_TABLES}
+        DROP TABLE temp.jobs;
+        CREATE TEMP VIEW jobs AS {_JOBS_OF_VERSION_1} FROM main.jobs;
+    """,
+}
 
 _LATEST_RUNS = """
 WHERE serial IN (
@@ -69,7 +96,7 @@ class Database:
     def __init__(
         self, path: Path, most_bytes: int = DEFAULT_MOST_BYTES, *, read_only: bool = False
     ) -> None:
-        self._most_bytes = most_bytes
+        self._path, self._most_bytes = path, most_bytes
         self._connection = _read_only(path) if read_only else sqlite3.connect(path, timeout=1.0)
         try:
             self._prepare(read_only)
@@ -80,13 +107,30 @@ class Database:
     def close(self) -> None:
         self._connection.close()
 
+    def abandon(self) -> None:
+        """Close it without moving the log into the file, as SQLite does when nobody else reads."""
+        with suppress(sqlite3.Error, OSError, InputError), closing(_read_only(self._path)) as other:
+            with suppress(sqlite3.Error):
+                other.execute("PRAGMA user_version")
+            self.close()
+        self.close()
+
+    def check(self) -> None:
+        """Reads every page."""
+        (verdict,) = self._connection.execute("PRAGMA quick_check(1)").fetchone()
+        if verdict != "ok":
+            raise InputError(f"it is damaged: {verdict.splitlines()[-1]}")
+
     def never_wait(self) -> None:
         """From now on, a write fails at once if another process is writing."""
         self._pragma("busy_timeout = 0")
 
     def add(self, records: Iterable[Record]) -> int:
         """Returns how many were new. Writing a job twice changes nothing."""
-        rows = list(map(job_row, records))  # Before the transaction, which the daemon may wait for.
+        return self.add_rows(list(map(job_row, records)))
+
+    def add_rows(self, rows: Sequence[JobRow]) -> int:
+        """They are encoded before the transaction, since the daemon may be waiting for that."""
         with self._connection:
             insert = "INSERT OR IGNORE INTO jobs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
             added = self._connection.executemany(insert, rows).rowcount
@@ -126,15 +170,16 @@ class Database:
         version = self._pragma("user_version")
         if version not in (*_UPGRADES, FORMAT_VERSION):
             raise InputError(f"it has format version {version}; this schedd reads {FORMAT_VERSION}")
-        if not version and (read_only or self._pragma("schema_version")):
+        if not version and self._connection.execute("SELECT 1 FROM sqlite_master").fetchall():
             raise InputError("it is not a history that schedd wrote")
-        if read_only and version in _UPGRADES:
-            raise InputError(f"it has format version {version}; start `schedd serve` to upgrade it")
+        self._connection.execute("PRAGMA temp_store = MEMORY")  # Reading must need no room.
         if read_only:
+            self._connection.executescript(_OVERLAYS.get(version, ""))
             return
         # A commit survives the death of the process, though the last few may not survive
         # a loss of power. In return it does not wait for the disk.
         self._connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        self._pragma(f"journal_size_limit = {_USUAL_LOG_BYTES}")
         if version in _UPGRADES:
             self._upgrade()
 
@@ -164,21 +209,71 @@ class Database:
 
 
 @contextmanager
-def opened(path: Path, *, read_only: bool) -> Iterator[Database]:
+def reading(path: Path) -> Iterator[Database]:
     """For commands: `path` is the file or its folder, and any failure is an InputError."""
     path = path / FILE_NAME if path.is_dir() else path
-    with located(path):
-        if read_only and not path.exists():
+    with _refusals(path):
+        if not path.exists():
             raise InputError("no such file; no daemon has kept its history here")
+        with closing(Database(path, read_only=True)) as database:
+            yield database
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[Database]:
+    """As `reading`. It makes the folder if need be, and refuses a file that is damaged."""
+    path = folder / FILE_NAME
+    with _refusals(path):
+        folder.mkdir(parents=True, exist_ok=True)
+        if exists(path):
+            with closing(Database(path, read_only=True)) as database:
+                database.check()
+        with closing(Database(path)) as database:
+            yield database
+
+
+def log_of(path: Path) -> Path:
+    """SQLite's write-ahead log, which holds the latest jobs."""
+    return path.with_name(f"{path.name}-wal")
+
+
+def exists(path: Path) -> bool:
+    """Whether there is anything to lose."""
+    return any(file.exists() and file.stat().st_size for file in (path, log_of(path)))
+
+
+def is_damage(error: Exception) -> bool:
+    """Whether the file is at fault, and not the disk, so that trying again is of no use."""
+    faults = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+    return isinstance(error, ValueError) or _code(error) in faults or "UTF-8" in str(error)
+
+
+def is_busy(error: Exception) -> bool:
+    """Whether another process is writing."""
+    return _code(error) == sqlite3.SQLITE_BUSY
+
+
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+@contextmanager
+def _refusals(path: Path) -> Iterator[None]:
+    with located(path):
         try:
-            with closing(Database(path, read_only=read_only)) as database:
-                yield database
+            yield
         except (sqlite3.Error, UnicodeDecodeError) as error:
             raise InputError(str(error)) from None
+        except OSError as error:
+            raise InputError(error.strerror) from None
 
 
 def _read_only(path: Path) -> sqlite3.Connection:
-    # With no log beside it no daemon has it open, and SQLite need not create files to read it.
     path = path.resolve()
-    in_use = path.with_name(f"{path.name}-wal").exists()
-    return sqlite3.connect(f"{path.as_uri()}?{'mode=ro' if in_use else 'immutable=1'}", uri=True)
+    log = log_of(path)
+    # With no log beside it no daemon has it open, and SQLite need not create files to read it.
+    if not log.exists():
+        return sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)
+    if log.stat().st_size and not (path.exists() and path.stat().st_size):
+        raise InputError(f"it is empty or gone, but {log.name} is not")  # SQLite would delete that.
+    return sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)

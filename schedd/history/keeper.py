@@ -1,89 +1,88 @@
-"""Keeps the estimator's memory and the database in step. If the disk fails, scheduling goes on."""
+"""Keeps the estimator's memory and the stored jobs in step."""
 
+import asyncio
 import logging
-import sqlite3
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 from policies.memory import learn, new_memory
+from schedd.background import off_the_loop
 from schedd.core.state import ClusterState, EndedJob
-from schedd.history.database import Database
-from schedd.history.records import as_finished, record_of
-from schedd.history.rows import Origin, Record
+from schedd.history.records import record_of
+from schedd.history.rows import Origin
 from schedd.history.sampling import SetupSampler
+from schedd.history.store import Store
 from schedd.metrics import source_label
 from schedd.v1 import scheduler_pb2 as pb
 
-log = logging.getLogger(__name__)
+ENDS_REMEMBERED = 10_000
+"""A whole state repeats recent ends. These are known again without asking the disk."""
 
-JOBS_LOADED = 5000
-"""At most this many are read at start-up, to keep it quick."""
-MOST_UNSTORED = 1000
-"""Jobs that could not be written are tried again with the next. Past this many, the oldest go."""
+_log = logging.getLogger(__name__)
 
 
 class History:
-    def __init__(self, path: Path | None, on_error: Callable[[], None] = lambda: None) -> None:
-        """With no path, nothing is stored."""
+    def __init__(self, path: Path | None, on_loss: Callable[[], None] = lambda: None) -> None:
+        """With no path, nothing is stored. `on_loss` is called for each job that never will be."""
         self.memory = new_memory()
-        self._on_error = on_error
-        self._database: Database | None = None
-        self._unstored: deque[Record] = deque(maxlen=MOST_UNSTORED)
-        if path is None:
-            return
-        try:
-            self._database = Database(path)
-            learn(self.memory, as_finished(list(self._database.latest_runs(JOBS_LOADED))))
-            self._database.never_wait()
-        except (sqlite3.Error, ValueError) as error:
-            log.error("%s: %s. It is left as it is, and no history will be stored.", path, error)
-            self.close()
-            on_error()
+        self._on_loss = on_loss
+        self._recent_ends: OrderedDict[tuple[str, str, float, float], None] = OrderedDict()
+        self._store = Store(path, on_loss) if path else None
+        if self._store:
+            learn(self.memory, self._store.inspect())
+            self._store.open()
+
+    @property
+    def is_failing(self) -> bool:
+        return self._store is not None and self._store.is_failing
 
     def close(self) -> None:
-        if self._database:
-            with suppress(sqlite3.Error):
-                self._store_unstored(self._database)
-            self._database.close()
-            self._database = None
+        if self._store:
+            self._store.close()
+
+    async def recover(self) -> None:
+        """Call it now and then. Once the disk allows, it stores the jobs that have waited."""
+        if not (store := self._store):
+            return
+        store.let_go_if_moved()
+        if store.needs_inspection:
+            learn(self.memory, await off_the_loop(store.inspect))
+        store.open()
+        while store.catch_up():
+            await asyncio.sleep(0)
 
     def note_setup(self, cluster: str, state: ClusterState, sampler: SetupSampler) -> None:
-        """A failure is not reported: it is tried again, and storing a job will report it."""
-        if self._database and (setup := sampler.due(state)):
-            with suppress(sqlite3.Error):
-                sampler.stored(
-                    state.now_s, self._database.add_setup(_origin(cluster, state), setup)
-                )
+        if not (self._store and (setup := sampler.due(state))):
+            return
+        if size_bytes := self._store.add_setup(_origin(cluster, state), setup):
+            sampler.stored(state.now_s, size_bytes)
 
     def add(self, cluster: str, state: ClusterState, ended: EndedJob, policy: str) -> bool:
-        """Store a job, and learn from it if it succeeded. False if it was already known."""
+        """Store a job, and learn from it if it succeeded. False if its end was already known."""
+        if self._is_repeat(cluster, ended):
+            return False
+        if ended.job.continuous:
+            return True
         try:
-            if self._database:
-                record = record_of(_origin(cluster, state), ended, policy)
-                if not self._store(self._database, record):
-                    return False
-        except (sqlite3.Error, ValueError) as error:
-            log.error("job %r is not yet stored in the history: %s", ended.job.id, error)
-            self._on_error()
+            origin = _origin(cluster, state)
+            if self._store and not self._store.add(record_of(origin, ended, policy)):
+                return False
+        except ValueError as error:
+            fields = {"cluster": cluster, "job": ended.job.id}
+            _log.error("the job cannot be stored in the history: %s", error, extra=fields)
+            self._on_loss()
         if ended.outcome == pb.OUTCOME_SUCCEEDED:
             learn(self.memory, state.view([ended.job]).snapshot)
         return True
 
-    def _store(self, database: Database, record: Record) -> bool:
-        try:
-            self._store_unstored(database)
-            return bool(database.add([record]))
-        except sqlite3.Error:
-            self._unstored.append(record)
-            raise
-
-    def _store_unstored(self, database: Database) -> None:
-        if self._unstored:
-            database.add([self._unstored[0]])  # If it is still locked, find out cheaply.
-            database.add(self._unstored)
-            self._unstored.clear()
+    def _is_repeat(self, cluster: str, ended: EndedJob) -> bool:
+        key = cluster, ended.job.id, ended.job.submitted_s, ended.ended_s
+        is_repeat = key in self._recent_ends
+        self._recent_ends[key] = None
+        if len(self._recent_ends) > ENDS_REMEMBERED:
+            self._recent_ends.popitem(last=False)
+        return is_repeat
 
 
 def _origin(cluster: str, state: ClusterState) -> Origin:

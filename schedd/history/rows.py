@@ -13,6 +13,8 @@ from sim.workload import Job
 
 IMPORTED = "imported"
 
+JobRow = tuple[object, ...]
+
 
 class Origin(NamedTuple):
     group: str
@@ -50,7 +52,7 @@ class Setup(NamedTuple):
     queues: Mapping[str, Queue]
 
 
-def job_row(record: Record) -> tuple[object, ...]:
+def job_row(record: Record) -> JobRow:
     """The job itself is written as it would stand in a workload file."""
     origin, *labels, job, times = record
     if job is None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from schedd.history import FORMAT
-from schedd.history.database import Database, opened
+from schedd.history.database import Database, reading
 from schedd.history.delays import ended_s, usual_pause_s, with_delays
 from schedd.history.rows import IMPORTED, Origin, Record, Setup
 from schedd.history.sizes import NodeGroups, changing_cluster, closing_size, needs_of
@@ -46,7 +46,7 @@ class _Run:
 def read(path: Path, group: str | None = None) -> Workload:
     """`path` is the file or its folder. A daemon may be writing to it."""
     skipped: Counter[str] = Counter()
-    with opened(path, read_only=True) as database:
+    with reading(path) as database:
         runs = _of_one_kind(_runs(database, group, skipped), skipped)
         if not runs:
             raise InputError(_why_empty(database, group, skipped))

@@ -15,7 +15,8 @@ RULES = CHART / "files" / "alerts.yaml"
 ZERO, ONE, RISING, GONE = "0x30", "1x30", "0+60x30", "_x30"
 LEADER, PASSED = "schedd_kubernetes_leader", "schedd_kubernetes_last_pass_timestamp_seconds"
 TRIPPED = "schedd_watchdog_tripped"
-FALLBACKS, HISTORY = 'schedd_fallbacks_total{reason="error"}', "schedd_history_errors_total"
+FALLBACKS = 'schedd_fallbacks_total{reason="error"}'
+HISTORY = 'schedd_storage_failing{store="history"}'
 UNGATED = "schedd_kubernetes_ungated_arrivals_total"
 REFUSED = 'schedd_kubernetes_api_writes_total{kind="release",result="refused"}'
 
@@ -26,7 +27,7 @@ FAULTS = [
     ({}, []),
     ({LEADER: ZERO}, ["ScheddDown"]),
     ({FALLBACKS: RISING}, ["ScheddPolicyFailing"]),
-    ({HISTORY: RISING}, ["ScheddHistoryFailing"]),
+    ({HISTORY: ONE}, ["ScheddStorageFailing"]),
     ({UNGATED: RISING}, ["ScheddPodsArriveUngated"]),
     ({REFUSED: RISING}, ["ScheddReleasesRefused"]),
     ({PASSED: ZERO, TRIPPED: ONE}, ["ScheddWatchdogTripped"]),

@@ -27,11 +27,12 @@ NIGHTLY_RUN = (
 
 
 def report(state_dir, *events, **info):
-    """Start a scheduler, make one call, and stop it. Returns its jobs and its count of errors."""
+    """Start a scheduler, make one call, and stop it. Returns its jobs and whether storing fails."""
     with closing(Scheduler(Options(state_dir=state_dir))) as scheduler:
         asyncio.run(scheduler.sync(whole_state(*events, **{"group": "etl"} | info)))
-        errors = scheduler.metrics.registry.get_sample_value("schedd_history_errors_total")
-        return scheduler.list_jobs(), errors
+        registry = scheduler.metrics.registry
+        failing = registry.get_sample_value("schedd_storage_failing", {"store": "history"})
+        return scheduler.list_jobs(), failing
 
 
 def predicted_s(state_dir, **info):
@@ -173,8 +174,6 @@ PRAGMA user_version = 1;
 def test_the_daemon_upgrades_a_version_1_file_and_keeps_what_it_taught(tmp_path):
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as connection:
         connection.executescript(VERSION_1)
-    with pytest.raises(InputError, match="version 1; start `schedd serve`"):
-        trace.read(tmp_path)
 
     assert predicted_s(tmp_path) == pytest.approx(28)
 

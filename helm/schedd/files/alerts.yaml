@@ -15,12 +15,15 @@ groups:
         annotations:
           summary: srpt keeps answering for the policy ({{ $labels.reason }}).
           description: The daemon's log has the cause. `schedd mode --policy` changes the policy.
-      - alert: ScheddHistoryFailing
-        expr: increase(schedd_history_errors_total[15m]) > 0
+      - alert: ScheddStorageFailing
+        expr: schedd_storage_failing{store!="kernels"} == 1
+        for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} cannot store its history."
-          description: Scheduling goes on, but a restart will forget. Check its volume.
+          summary: "{{ $labels.instance }} cannot write its {{ $labels.store }}."
+          description: >-
+            Scheduling goes on, but a restart will forget. Check its volume for room, and its log
+            for a damaged file.
 
   - name: schedd-gates
     rules:

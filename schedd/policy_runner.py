@@ -1,0 +1,40 @@
+"""Runs a policy against the clock."""
+
+import asyncio
+import time
+
+from policies.builtin import Builtin
+from policies.pipeline import Failure, Fault, attempt
+from schedd.background import off_the_loop
+from sim.plan import Plan, Policy
+from sim.snapshot import Snapshot
+
+QUICK_STAGES = 2000
+"""Over this many stages a built-in or `quick` policy takes about a millisecond, and it always
+returns. So it is not handed to a thread, which would take about as long."""
+
+
+class PolicyRunner:
+    """One cluster's. A policy cannot be interrupted, so one that overruns is left to finish,
+    and is not asked again until it has."""
+
+    def __init__(self, budget_s: float) -> None:
+        self._budget_s = budget_s
+        self._late = Failure(Fault.TIMEOUT, f"it took more than {budget_s:g} s")
+        self._overrun: asyncio.Task[Plan | Failure] | None = None
+
+    async def propose(self, policy: Policy, snapshot: Snapshot) -> Plan | Failure:
+        if self._overrun and not self._overrun.done():
+            return self._late
+        is_quick = isinstance(policy, Builtin) or getattr(policy, "quick", False)
+        if not is_quick or len(snapshot.stages) > QUICK_STAGES:
+            return await self._propose_on_a_thread(policy, snapshot)
+        started_s = time.thread_time()
+        proposal = attempt(policy, snapshot)
+        return proposal if time.thread_time() - started_s <= self._budget_s else self._late
+
+    async def _propose_on_a_thread(self, policy: Policy, snapshot: Snapshot) -> Plan | Failure:
+        answer = asyncio.create_task(off_the_loop(lambda: attempt(policy, snapshot)))
+        await asyncio.wait([answer], timeout=self._budget_s)
+        self._overrun = None if answer.done() else answer
+        return self._late if self._overrun else answer.result()
