@@ -32,14 +32,21 @@ webhook:
   existingSecret: ""
   caBundle: ""
 
+security:
+  certManager: false
+  existingSecret: ""
+  clientCaBundle: ""
+  tokens: []
+  insecure: false
+
 networkPolicy:
   enabled: true
   grpcFrom: []
-  httpFrom:
-    - namespaceSelector: {}
+  httpFrom: []
 
 monitoring:
   serviceMonitor: false
+  tokenSecret: ""
   alerts: false
   dashboard: false
   labels: {}

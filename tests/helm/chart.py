@@ -6,12 +6,16 @@ import subprocess
 
 import yaml
 
+from schedd.security.tokens import digest_of, new_token
 from tests.support import ROOT, tool
 
 CHART = ROOT / "helm" / "schedd"
 NAMESPACE = "schedd-system"
 SECOND_SCHEDULER = {"enabled": True, "image": "kube-scheduler:stand-in"}
-MONITORING = {"serviceMonitor": True, "alerts": True, "dashboard": True}
+MONITORING = {"serviceMonitor": True, "tokenSecret": "reader", "alerts": True, "dashboard": True}
+MONITORED = {"monitoring": MONITORING, "networkPolicy": {"httpFrom": [{"namespaceSelector": {}}]}}
+TOKENS = {role: new_token() for role in ("tenant", "reader", "operator")}
+GRANTS = [{"name": role, "role": role, "sha256": digest_of(TOKENS[role])} for role in TOKENS]
 
 
 class HelmError(Exception):

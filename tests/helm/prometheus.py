@@ -1,5 +1,6 @@
 """A real Prometheus, set up from the chart's ServiceMonitor and PrometheusRule."""
 
+import base64
 import contextlib
 import json
 import subprocess
@@ -34,7 +35,7 @@ def prometheus(rig, folder):
     configuration = {
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
         "rule_files": ["rules.json"],
-        "scrape_configs": [{"job_name": "schedd", "static_configs": [{"targets": _targets(rig)}]}],
+        "scrape_configs": list(_scrape_configs(rig, folder)),
     }
     (folder / "rules.json").write_text(json.dumps(rules))
     (folder / "prometheus.yml").write_text(json.dumps(configuration))
@@ -58,9 +59,27 @@ def prometheus(rig, folder):
             process.kill()
 
 
-def _targets(rig):
+def _scrape_configs(rig, folder):
+    def mounted(name, key):
+        secret = rig.call("GET", f"/api/v1/namespaces/{NAMESPACE}/secrets/{name}")
+        (folder / key).write_bytes(base64.b64decode(secret["data"][key]))
+        return key
+
     monitor = rig.call("GET", f"{_OPERATOR}/servicemonitors/schedd")["spec"]
-    (endpoint,) = monitor["endpoints"]
+    for endpoint in monitor["endpoints"]:
+        config = {
+            "job_name": endpoint["port"],
+            "scheme": endpoint.get("scheme", "http"),
+            "static_configs": [{"targets": _targets(rig, monitor, endpoint)}],
+        }
+        if tls := endpoint.get("tlsConfig"):
+            ca, token = tls["ca"]["secret"], endpoint["authorization"]["credentials"]
+            config["tls_config"] = {"server_name": tls["serverName"], "ca_file": mounted(**ca)}
+            config["authorization"] = {"credentials_file": mounted(**token)}
+        yield config
+
+
+def _targets(rig, monitor, endpoint):
     return [
         f"{container.ip}:{port['targetPort']}"
         for service in rig.call("GET", f"/api/v1/namespaces/{NAMESPACE}/services")["items"]

@@ -6,9 +6,13 @@ import http.client
 import json
 import ssl
 from functools import partial
+from unittest import mock
 
+from schedd import Client, Credentials
 from schedd.kube import installation
-from tests.helm.chart import CHART, NAMESPACE, helm
+from schedd.rpc import link
+from tests.credentials import Authority
+from tests.helm.chart import CHART, GRANTS, NAMESPACE, TOKENS, helm
 from tests.helm.stand_ins.containers import Containers
 from tests.helm.stand_ins.services import Services
 from tests.kube import objects
@@ -24,6 +28,7 @@ _CONTROLLERS = (
     "persistentvolume-binder",
     "pvc-protection",
 )
+_GRPC_HOST = f"schedd-grpc.{NAMESPACE}.svc"
 _SYSTEM = {"key": "system", "effect": "NoSchedule"}
 _ON_THE_SYSTEM_NODE = {"nodeSelector": {"pool": "system"}, "tolerations": [_SYSTEM]}
 
@@ -49,6 +54,7 @@ class Rig(Bed):
         self.call("POST", "/api/v1/namespaces", {"metadata": {"name": NAMESPACE, "labels": labels}})
         for name in ("first", "second"):
             self.call("POST", "/api/v1/persistentvolumes", _volume(name))
+        self.security = self._make_secrets()
         return self
 
     def __exit__(self, *_):
@@ -72,7 +78,7 @@ class Rig(Bed):
         return run_schedd("drain", "--kubeconfig", kubeconfig, "--namespace", NAMESPACE, *flags)
 
     def mode(self, *arguments):
-        return run_schedd("mode", *arguments, "--target", self.grpc_target())
+        return self.leader_and_standby()[0].exec("mode", *arguments)
 
     def component(self, name):
         found = self.services.behind({"spec": {"selector": {"app.kubernetes.io/component": name}}})
@@ -96,12 +102,17 @@ class Rig(Bed):
         (leader,) = wait_until(leaders, "a leader")
         return leader, next((each for each in self.component("daemon") if each is not leader), None)
 
-    def grpc_target(self):
-        """What the name of the headless Service would resolve to."""
+    def connect(self, role):
+        """A client of the headless Service, given what its name would resolve to."""
         service = self.call("GET", f"/api/v1/namespaces/{NAMESPACE}/services/schedd-grpc")
         (port,) = service["spec"]["ports"]
-        addresses = (f"{each.ip}:{port['port']}" for each in self.services.behind(service))
-        return f"ipv4:{','.join(addresses)}"
+        addresses = ",".join(f"{each.ip}:{port['port']}" for each in self.services.behind(service))
+        cert, key = self._authority.issue("client")
+        ca, token = self._authority.ca, TOKENS.get(role)
+        credentials = Credentials(ca=ca, client_cert=cert, client_key=key, token=token)
+        options = [*link._OPTIONS, ("grpc.default_authority", _GRPC_HOST)]
+        with mock.patch.object(link, "_OPTIONS", options):
+            return Client(f"ipv4:{addresses}", credentials=credentials, timeout_s=60)
 
     def gating_namespace(self):
         """A namespace that has opted in, once the webhook gates its pods."""
@@ -141,6 +152,17 @@ class Rig(Bed):
     def gated_pods(self):
         pods = self.call("GET", "/api/v1/pods")["items"]
         return [pod["metadata"]["name"] for pod in pods if pod["spec"].get("schedulingGates")]
+
+    def _make_secrets(self):
+        """Returns the `security` values that use them: mutual TLS and a token for each role."""
+        self._authority = Authority(self.plane.folder, "grpc-ca")
+        cert, key = self._authority.issue("grpc", _GRPC_HOST)
+        ca = self._authority.ca.read_text()
+        tls = {"tls.crt": cert.read_text(), "tls.key": key.read_text(), "ca.crt": ca}
+        for name, files in {"grpc": tls, "reader": {"token": TOKENS["reader"]}}.items():
+            secret = {"metadata": {"name": name}, "stringData": files}
+            self.call("POST", f"/api/v1/namespaces/{NAMESPACE}/secrets", secret)
+        return {"existingSecret": "grpc", "clientCaBundle": ca, "tokens": GRANTS}
 
     def _notice(self, seen):
         ours = seen.raw["metadata"]["namespace"] == NAMESPACE

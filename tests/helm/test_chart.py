@@ -6,17 +6,19 @@ import re
 import pytest
 import yaml
 
-from tests.helm.chart import CHART, MONITORING, SECOND_SCHEDULER, HelmError, helm, render
+from schedd.security.tokens import read_grants
+from tests.helm.chart import CHART, GRANTS, MONITORED, SECOND_SCHEDULER, HelmError, helm, render
 from tests.support import ROOT
 
 pytestmark = pytest.mark.kubernetes
 
 PEM = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
-EVERYTHING = {"replicas": 2, "scheduler": SECOND_SCHEDULER, "monitoring": MONITORING}
+SECURITY = {"certManager": True, "clientCaBundle": PEM, "tokens": GRANTS}
+EVERYTHING = {"replicas": 2, "scheduler": SECOND_SCHEDULER, "security": SECURITY, **MONITORED}
 VARIANTS = {
     "default": {},
     "everything": EVERYTHING,
-    "shadow": {"shadow": True, "monitoring": MONITORING},
+    "shadow": {"shadow": True, "security": {"insecure": True}, **MONITORED},
     "cert-manager": {"webhook": {"certManager": True}},
     "secret": {"webhook": {"existingSecret": "mine", "caBundle": PEM}},
 }
@@ -68,6 +70,14 @@ def test_every_value_is_in_the_docs():
         ({"webhook": {"existingSecret": "mine"}}, "go together"),
         ({"webhook": {"existingSecret": "mine", "caBundle": "QUJD"}}, "caBundle"),
         ({"webhook": {"certManager": True, "existingSecret": "mine"}}, "not both"),
+        ({"security": SECURITY | {"existingSecret": "mine"}}, "not both"),
+        ({"security": {"tokens": GRANTS}}, "needs a certificate"),
+        ({"security": {"certManager": True}}, "and callers"),
+        ({"security": SECURITY | {"insecure": True}}, "no other security value"),
+        ({"security": SECURITY | {"tokens": [GRANTS[0] | {"sha256": "abc"}]}}, "sha256"),
+        ({"networkPolicy": {"grpcFrom": [{"podSelector": {}}]}}, "nothing listens"),
+        ({"security": SECURITY, "monitoring": {"serviceMonitor": True}}, "tokenSecret"),
+        ({"monitoring": {"serviceMonitor": True}}, "httpFrom"),
     ],
 )
 def test_wrong_values_are_refused(values, message):
@@ -111,7 +121,7 @@ def test_cert_manager_is_asked_for_what_the_daemon_mounts_and_the_api_server_exp
     objects = render(**VARIANTS["cert-manager"])
     leaf = objects["Certificate", "schedd-webhook"]["spec"]
     volumes = objects["StatefulSet", "schedd"]["spec"]["template"]["spec"]["volumes"]
-    assert {"name": "tls", "secret": {"secretName": leaf["secretName"]}} in volumes
+    assert {"name": "webhook", "secret": {"secretName": leaf["secretName"]}} in volumes
     configuration = objects["MutatingWebhookConfiguration", "schedd"]
     service = configuration["webhooks"][0]["clientConfig"]["service"]
     assert leaf["dnsNames"] == [f"{service['name']}.{service['namespace']}.svc"]
@@ -134,9 +144,34 @@ def test_every_container_is_read_only_and_the_watchdog_has_no_volume():
     assert "volumes" not in pods["schedd-watchdog"]
 
 
-def test_grpc_is_open_only_to_schedd_and_to_those_who_are_named():
+def test_grpc_and_metrics_are_open_only_to_schedd_and_to_those_who_are_named():
     spark = {"namespaceSelector": {"matchLabels": {"team": "spark"}}}
-    policy = render(networkPolicy={"grpcFrom": [spark]})["NetworkPolicy", "schedd"]["spec"]
-    (rule,) = (rule for rule in policy["ingress"] if {"port": 7450} in rule["ports"])
+    objects = render(security=SECURITY, networkPolicy={"grpcFrom": [spark]})
+    rules = objects["NetworkPolicy", "schedd"]["spec"]["ingress"]
+    peers = {port["port"]: rule.get("from") for rule in rules for port in rule["ports"]}
     own = {"podSelector": {"matchLabels": {"app.kubernetes.io/name": "schedd"}}}
-    assert rule["from"] == [own, spark]
+    assert peers == {7450: [own, spark], 7451: [own], 7452: None, 7454: None}
+
+
+def test_cert_manager_certifies_the_name_that_prometheus_expects_in_the_secret_that_is_mounted():
+    objects = render(**EVERYTHING)
+    leaf = objects["Certificate", "schedd-grpc"]["spec"]
+    volumes = objects["StatefulSet", "schedd"]["spec"]["template"]["spec"]["volumes"]
+    tls = objects["ServiceMonitor", "schedd"]["spec"]["endpoints"][1]["tlsConfig"]
+    assert {"name": "grpc", "secret": {"secretName": leaf["secretName"]}} in volumes
+    assert (tls["ca"]["secret"]["name"], [tls["serverName"]]) == (
+        leaf["secretName"],
+        leaf["dnsNames"],
+    )
+    assert ("Issuer", leaf["issuerRef"]["name"]) in objects
+    assert ("Certificate", "schedd-webhook") not in objects
+
+
+def test_new_tokens_restart_nothing_and_the_daemon_can_read_them(tmp_path):
+    tokens = [GRANTS[0] | {"expires": "2031-01-01T00:00:00+00:00"}, GRANTS[1] | {"expires": None}]
+    before, after = render(security=SECURITY), render(security=SECURITY | {"tokens": tokens})
+    assert [key for key in before if before[key] != after[key]] == [("ConfigMap", "schedd-callers")]
+    file = tmp_path / "tokens.toml"
+    file.write_text(after["ConfigMap", "schedd-callers"]["data"]["tokens.toml"])
+    tenant, reader = read_grants(file).values()
+    assert (tenant.role, tenant.expires.year, reader.expires) == ("tenant", 2031, None)

@@ -1,6 +1,7 @@
 """One release's life on the real API server. Its pods run with the chart's own settings."""
 
 import json
+import socket
 import ssl
 
 import pytest
@@ -57,8 +58,11 @@ def test_install_upgrade_rollback_and_uninstall(rig):
     notes = rig.deploy("install")
     stanza = yaml.safe_load(notes[notes.index("  percentageOfNodesToScore") :])
     assert_scheduled_by_schedd(rig, "default-scheduler")
+    (daemon,) = rig.component("daemon")
+    with pytest.raises(ConnectionRefusedError):
+        socket.create_connection((daemon.ip, daemon.ports["grpc"]))
 
-    rig.deploy("upgrade", scheduler=SECOND_SCHEDULER)
+    rig.deploy("upgrade", scheduler=SECOND_SCHEDULER, security=rig.security)
     assert_scheduled_by_schedd(rig, SCHEDULER)
     in_use = rig.call("GET", f"/api/v1/namespaces/{NAMESPACE}/configmaps/{SCHEDULER}")
     assert stanza.items() <= yaml.safe_load(in_use["data"]["config.yaml"]).items()
@@ -119,5 +123,5 @@ def test_a_secrets_certificate_reloads_and_a_rollback_to_shadow_releases_what_is
     wait_until(lambda: daemon.metric(COMPLETIONS) == 2, "both pods to be recorded")
     assert daemon.metric("schedd_clusters", mode="shadow") == 1
     assert not rig.is_gating(rig.namespace())
-    assert "WARNING" not in daemon.log()
+    assert {json.loads(line)["level"] for line in daemon.log().splitlines()} == {"info"}
     rig.uninstall()

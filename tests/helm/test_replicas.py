@@ -4,13 +4,14 @@ import json
 import signal
 import socket
 import time
+import urllib.error
 import urllib.request
 
 import pytest
 
-from schedd import Client
+from schedd import InputError
 from schedd.kube import installation, names
-from tests.helm.chart import MONITORING, NAMESPACE
+from tests.helm.chart import MONITORED, NAMESPACE, TOKENS
 from tests.helm.prometheus import define_operator_resources, prometheus
 from tests.kube.objects import pod
 from tests.support import wait_until
@@ -32,7 +33,8 @@ def operator(rig):
 def pair(rig, operator):
     """The leader and the standby. The watchdog is stopped, or it would step into takeovers."""
     if not rig.component("daemon"):
-        rig.deploy("install", replicas=2, watchdog={"patienceSeconds": 5}, monitoring=MONITORING)
+        values = {"watchdog": {"patienceSeconds": 5}, "security": rig.security, **MONITORED}
+        rig.deploy("install", replicas=2, **values)
     rig.component("watchdog")[0].kill()
     rig.revive("daemon")
     return rig.leader_and_standby()
@@ -51,8 +53,11 @@ def test_both_replicas_learn_and_answer_but_only_the_leader_acts(rig, pair):
         assert (replica.mounts["/var/lib/schedd"] / "history.sqlite").exists()
         assert rig.webhook_of(replica)(team)
         call = json.dumps({"Pod": pod("other"), "NodeNames": ["a"]}).encode()
-        with urllib.request.urlopen(f"http://{replica.address('http')}/extender/filter", call) as r:
-            assert json.load(r) == {"NodeNames": ["a"]}
+        extender = f"http://{replica.address('extender')}"
+        with urllib.request.urlopen(f"{extender}/extender/filter", call) as reply:
+            assert json.load(reply) == {"NodeNames": ["a"]}
+        with pytest.raises(urllib.error.HTTPError, match="404"):
+            urllib.request.urlopen(f"{extender}/metrics")
     assert leader.mounts["/var/lib/schedd"] != standby.mounts["/var/lib/schedd"]
     assert standby.metric(WRITES) == before[1]
     with pytest.raises(ConnectionRefusedError):
@@ -61,7 +66,7 @@ def test_both_replicas_learn_and_answer_but_only_the_leader_acts(rig, pair):
 
 def test_mode_off_releases_what_is_held_and_stops_both_webhooks(rig, pair):
     running, held = rig.hold_a_pod()
-    assert rig.mode("off").returncode == 0
+    assert pair[1].exec("mode", "off").returncode == 0  # On call, nobody knows which one leads.
     wait_until(lambda: not held.gated, "the pod to be released")
     team = held.raw["metadata"]["namespace"]
     for gates in map(rig.webhook_of, pair):
@@ -71,6 +76,20 @@ def test_mode_off_releases_what_is_held_and_stops_both_webhooks(rig, pair):
     assert rig.mode("--reset").returncode == 0
     for gates in map(rig.webhook_of, pair):
         wait_until(lambda gates=gates: gates(team), "gating to resume")
+
+
+def test_a_tenant_sees_nothing_of_kubernetes_and_a_stranger_is_refused(rig, pair):
+    running, held = rig.hold_a_pod()
+    with rig.connect("reader") as reader, rig.connect("tenant") as tenant:
+        wait_until(lambda: len(reader.jobs("kubernetes")) == 2, "both jobs to be listed")
+        assert tenant.jobs() == tenant.jobs("kubernetes") == []
+    with rig.connect(None) as stranger, pytest.raises(InputError, match="needs a token"):
+        stranger.jobs()
+    with pytest.raises(urllib.error.HTTPError, match="403"):
+        pair[0].get("/metrics", "tenant")
+    assert not any(token in pair[0].log() for token in TOKENS.values())
+    rig.finish(running)
+    rig.finish(held)
 
 
 def test_a_drain_in_the_wrong_namespace_is_an_error(rig, pair):
@@ -139,7 +158,7 @@ def test_a_frozen_leader_is_deposed_and_writes_nothing_when_it_wakes(rig, pair):
 def test_the_standby_takes_over_with_the_settings_and_the_waiting_times(rig, pair):
     leader, standby = pair
     running, held = rig.hold_a_pod()
-    with Client(rig.grpc_target(), timeout_s=60) as client:
+    with rig.connect("operator") as client:
         client.update_settings(policy="fifo")
         client.update_settings(mode="off", cluster="reports")
         settings = client.settings()

@@ -46,17 +46,20 @@ tolerations: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
-{{/* What every container has. Servers listen on the pod's address, of either IP family. */}}
+{{/*
+What every container has. Servers listen on the pod's address, of either IP family. More variables
+may follow it.
+*/}}
 {{- define "schedd.container" -}}
-env:
-  - name: POD_IP
-    valueFrom:
-      fieldRef: {fieldPath: status.podIP}
 securityContext:
   readOnlyRootFilesystem: true
   allowPrivilegeEscalation: false
   capabilities:
     drop: [ALL]
+env:
+  - name: POD_IP
+    valueFrom:
+      fieldRef: {fieldPath: status.podIP}
 {{- end }}
 
 {{/* Takes the name of the component whose nodes are to be avoided. */}}
@@ -78,11 +81,21 @@ affinity:
 {{- end }}
 {{- end }}
 
+{{/* The Secret that holds the certificate for gRPC and the metrics. Empty if there is none. */}}
+{{- define "schedd.grpcSecret" -}}
+{{- ternary "schedd-grpc" .Values.security.existingSecret .Values.security.certManager }}
+{{- end }}
+
+{{/* That of the daemon's metrics and probes. A token is never asked for without TLS. */}}
+{{- define "schedd.scheme" -}}
+{{- empty .Values.security.tokens | ternary "http" "https" }}
+{{- end }}
+
 {{/* The part of a KubeSchedulerConfiguration that calls the extender. */}}
 {{- define "schedd.extender" -}}
 percentageOfNodesToScore: 100
 extenders:
-  - urlPrefix: http://schedd.{{ .Release.Namespace }}.svc:7451/extender
+  - urlPrefix: http://schedd.{{ .Release.Namespace }}.svc:7454/extender
     filterVerb: filter
     prioritizeVerb: prioritize
     preemptVerb: preempt

@@ -1,5 +1,6 @@
-{{- if and .Values.webhook.certManager (not .Values.shadow) -}}
-# A lasting CA signs the certificate, so that the old one is trusted until the new one is mounted.
+{{- $forWebhook := and .Values.webhook.certManager (not .Values.shadow) }}
+{{- if or $forWebhook .Values.security.certManager -}}
+# A lasting CA signs each certificate, so that the old one is trusted until the new one is mounted.
 apiVersion: cert-manager.io/v1
 kind: Issuer
 {{ include "schedd.metadata" (list . "schedd-self-signed") }}
@@ -21,6 +22,8 @@ kind: Issuer
 {{ include "schedd.metadata" (list . "schedd-ca") }}
 spec:
   ca: {secretName: schedd-ca}
+{{- end }}
+{{- if $forWebhook }}
 ---
 apiVersion: cert-manager.io/v1
 kind: Certificate
@@ -28,5 +31,15 @@ kind: Certificate
 spec:
   dnsNames: [schedd.{{ .Release.Namespace }}.svc]
   secretName: schedd-webhook
+  issuerRef: {name: schedd-ca}
+{{- end }}
+{{- if .Values.security.certManager }}
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+{{ include "schedd.metadata" (list . "schedd-grpc") }}
+spec:
+  dnsNames: [schedd-grpc.{{ .Release.Namespace }}.svc]
+  secretName: schedd-grpc
   issuerRef: {name: schedd-ca}
 {{- end }}

@@ -11,4 +11,23 @@
 {{- if ne (empty .webhook.existingSecret) (empty .webhook.caBundle) }}
 {{- fail "webhook.existingSecret and webhook.caBundle go together" }}
 {{- end }}
+{{- if and .security.certManager .security.existingSecret }}
+{{- fail "set security.certManager or security.existingSecret, not both" }}
+{{- end }}
+{{- $tls := or .security.certManager .security.existingSecret }}
+{{- if ne (empty $tls) (empty (or .security.tokens .security.clientCaBundle)) }}
+{{- fail "gRPC needs a certificate (security.certManager or security.existingSecret) and callers (security.tokens or security.clientCaBundle)" }}
+{{- end }}
+{{- if and $tls .security.insecure }}
+{{- fail "security.insecure goes with no other security value" }}
+{{- end }}
+{{- if and .networkPolicy.grpcFrom (not (or $tls .security.insecure)) }}
+{{- fail "networkPolicy.grpcFrom opens a port on which nothing listens until the security values are set" }}
+{{- end }}
+{{- if and .monitoring.serviceMonitor .security.tokens (not .monitoring.tokenSecret) }}
+{{- fail "with security.tokens, monitoring.serviceMonitor needs a reader's token: set monitoring.tokenSecret" }}
+{{- end }}
+{{- if and .monitoring.serviceMonitor .networkPolicy.enabled (not .networkPolicy.httpFrom) }}
+{{- fail "monitoring.serviceMonitor needs networkPolicy.httpFrom, to let your Prometheus in" }}
+{{- end }}
 {{- end }}

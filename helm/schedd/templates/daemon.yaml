@@ -1,4 +1,6 @@
-{{- $secret := include "schedd.webhookSecret" . -}}
+{{- $webhookSecret := include "schedd.webhookSecret" . }}
+{{- $grpcSecret := include "schedd.grpcSecret" . }}
+{{- $scheme := include "schedd.scheme" . | upper -}}
 apiVersion: apps/v1
 kind: StatefulSet
 {{ include "schedd.metadata" (list . "schedd") }}
@@ -22,8 +24,27 @@ spec:
           args:
             - serve
             - --in-cluster
-            - --listen=$(POD_IP):7450
+            - --log-format=json
+            - --socket=/tmp/schedd.sock
             - --http=$(POD_IP):7451
+            {{- if $grpcSecret }}
+            - --listen=$(POD_IP):7450
+            - --tls-cert=/etc/schedd/grpc/tls.crt
+            - --tls-key=/etc/schedd/grpc/tls.key
+            {{- else if .Values.security.insecure }}
+            - --listen=$(POD_IP):7450
+            - --insecure
+            {{- else }}
+            - --listen=none
+            {{- end }}
+            {{- if .Values.security.clientCaBundle }}
+            - --tls-client-ca=/etc/schedd/callers/ca.crt
+            {{- end }}
+            {{- if .Values.security.tokens }}
+            - --tokens=/etc/schedd/callers/tokens.toml
+            {{- else }}
+            - --public-metrics
+            {{- end }}
             - --state-dir=/var/lib/schedd
             - {{ printf "--policy=%s" .Values.policy | quote }}
             {{- if .Values.shadow }}
@@ -31,9 +52,10 @@ spec:
             {{- else }}
             - --namespace={{ .Release.Namespace }}
             - --webhook=$(POD_IP):7452
+            - --extender=$(POD_IP):7454
             {{- end }}
-            {{- if $secret }}
-            - --webhook-certs=/etc/schedd/tls
+            {{- if $webhookSecret }}
+            - --webhook-certs=/etc/schedd/webhook
             {{- end }}
             {{- if .Values.scheduler.enabled }}
             - --scheduler-name=schedd-scheduler
@@ -42,22 +64,25 @@ spec:
             - {{ . | quote }}
             {{- end }}
           {{- include "schedd.container" . | nindent 10 }}
+            # For `kubectl exec POD -- schedd ...`, which thus needs no token and no certificate.
+            - {name: SCHEDD_TARGET, value: "unix:/tmp/schedd.sock"}
           ports:
             - {name: grpc, containerPort: 7450}
             - {name: http, containerPort: 7451}
             - {name: webhook, containerPort: 7452}
+            - {name: extender, containerPort: 7454}
           startupProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 150
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /readyz, port: http, scheme: {{ $scheme }}}
             periodSeconds: 3
             timeoutSeconds: 3
             failureThreshold: 2
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: {{ $scheme }}}
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 3
@@ -65,14 +90,24 @@ spec:
           volumeMounts:
             - {name: history, mountPath: /var/lib/schedd}
             - {name: scratch, mountPath: /tmp}
-            {{- if $secret }}
-            - {name: tls, mountPath: /etc/schedd/tls, readOnly: true}
+            {{- if $webhookSecret }}
+            - {name: webhook, mountPath: /etc/schedd/webhook, readOnly: true}
+            {{- end }}
+            {{- if $grpcSecret }}
+            - {name: grpc, mountPath: /etc/schedd/grpc, readOnly: true}
+            - {name: callers, mountPath: /etc/schedd/callers, readOnly: true}
             {{- end }}
       volumes:
         - {name: scratch, emptyDir: {}}
-        {{- if $secret }}
-        - name: tls
-          secret: {secretName: {{ $secret | quote }}}
+        {{- if $grpcSecret }}
+        - name: grpc
+          secret: {secretName: {{ $grpcSecret | quote }}}
+        - name: callers
+          configMap: {name: schedd-callers}
+        {{- end }}
+        {{- if $webhookSecret }}
+        - name: webhook
+          secret: {secretName: {{ $webhookSecret | quote }}}
         {{- end }}
         {{- if not .Values.history.persistent }}
         - {name: history, emptyDir: {}}

@@ -10,6 +10,17 @@ spec:
     matchLabels: {app.kubernetes.io/name: schedd}
   endpoints:
     - {port: http, interval: 15s}
+    {{- if $.Values.security.tokens }}
+    - port: https
+      interval: 15s
+      scheme: https
+      authorization:
+        credentials: {name: {{ .tokenSecret | quote }}, key: token}
+      tlsConfig:
+        serverName: schedd-grpc.{{ $.Release.Namespace }}.svc
+        ca:
+          secret: {name: {{ include "schedd.grpcSecret" $ | quote }}, key: ca.crt}
+    {{- end }}
 {{- end }}
 {{- if .alerts }}
 {{- $rules := $.Files.Get "files/alerts.yaml" | fromYaml }}

@@ -12,6 +12,6 @@ spec:
       from: {{- prepend .Values.networkPolicy.grpcFrom $own | toYaml | nindent 8 }}
     - ports: [{port: 7451}]
       from: {{- prepend .Values.networkPolicy.httpFrom $own | toYaml | nindent 8 }}
-    # The API server's address cannot be known, and a call to the webhook changes nothing.
-    - ports: [{port: 7452}]
+    # The control plane's addresses cannot be known, and the webhook and the extender only read.
+    - ports: [{port: 7452}, {port: 7454}]
 {{- end }}

@@ -4,9 +4,10 @@ kind: Service
 spec:
   selector: {{- include "schedd.selector" "daemon" | nindent 4 }}
   ports:
-    - {name: http, port: 7451}
+    - {name: {{ include "schedd.scheme" . }}, port: 7451}
     {{- if not .Values.shadow }}
     - {name: webhook, port: 7452}
+    - {name: extender, port: 7454}
     {{- end }}
 ---
 # Its name resolves to every replica. Only the leader listens, so a gRPC client ends up there.

@@ -17,6 +17,7 @@ spec:
           image: {{ include "schedd.image" . }}
           args:
             - watchdog
+            - --log-format=json
             - --namespace={{ .Release.Namespace }}
             - --patience={{ int .Values.watchdog.patienceSeconds }}s
             - --http=$(POD_IP):7453

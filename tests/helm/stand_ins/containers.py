@@ -11,6 +11,7 @@ import json
 import os
 import random
 import shutil
+import ssl
 import subprocess
 import sys
 import urllib.request
@@ -19,8 +20,11 @@ from urllib.parse import urlsplit
 import aiohttp
 import yaml
 
+from tests.helm.chart import TOKENS
 from tests.kube.stand_ins.client import pod_path
-from tests.support import ROOT, Daemon, tool
+from tests.support import ROOT, SCHEDD, Daemon, tool
+
+_ANY_CERTIFICATE = ssl._create_unverified_context()
 
 
 class Container:
@@ -58,9 +62,25 @@ class Container:
     def address(self, port):
         return f"{self.ip}:{self.ports[port]}"
 
-    def get(self, path):
-        with urllib.request.urlopen(f"http://{self.address('http')}{path}", timeout=10) as response:
+    def get(self, path, role="reader"):
+        scheme = self.spec["readinessProbe"]["httpGet"]["scheme"].lower()
+        request = urllib.request.Request(f"{scheme}://{self.address('http')}{path}")
+        request.add_header("Authorization", f"Bearer {TOKENS[role]}")
+        with urllib.request.urlopen(request, timeout=10, context=_ANY_CERTIFICATE) as response:
             return response.read().decode()
+
+    def exec(self, *arguments):
+        """As `kubectl exec POD -- schedd ...`."""
+        command = [*SCHEDD, *arguments]
+        return subprocess.run(command, env=self.environment, capture_output=True, text=True)
+
+    def as_mounted(self, text):
+        """With the path that it holds moved to where that volume really is."""
+        for inside, outside in self.mounts.items():
+            for before in "=:":
+                if f"{before}{inside}" in text:
+                    return text.replace(f"{before}{inside}", f"{before}{outside}", 1)
+        return text
 
     async def passes(self, probe):
         request = self.spec[probe]["httpGet"]
@@ -158,14 +178,11 @@ class Containers:
         return folder
 
     async def _prepare_command(self, container):
-        arguments = []
-        for argument in container.spec["args"]:
-            for inside, outside in container.mounts.items():
-                argument = argument.replace(f"={inside}", f"={outside}", 1)
-                if str(outside) in argument:
-                    break
-            arguments.append(argument.replace("$(POD_IP)", container.ip))
+        mounted = map(container.as_mounted, container.spec["args"])
+        arguments = [argument.replace("$(POD_IP)", container.ip) for argument in mounted]
+        variables = [each for each in container.spec["env"] if "value" in each]
         container.environment = os.environ | {"HOSTNAME": container.name}
+        container.environment |= {v["name"]: container.as_mounted(v["value"]) for v in variables}
         if container.spec.get("command") == ["kube-scheduler"]:
             container.command = [tool("kube-scheduler", "kubernetes-server=1.34"), *arguments]
             await self._adapt_scheduler_configuration(container)
