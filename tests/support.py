@@ -1,6 +1,7 @@
 """What tests and benchmarks share: real data, outside programs and a daemon to talk to."""
 
 import contextlib
+import resource
 import signal
 import socket
 import subprocess
@@ -48,6 +49,17 @@ def wait_until(condition, what, timeout_s=30.0):
             raise TimeoutError(f"waited {timeout_s:g} s for {what}")
         time.sleep(0.02)
     return value
+
+
+@contextlib.contextmanager
+def full_disk(room_bytes=0):
+    """The kernel refuses this process, and those that it starts, any write past that offset."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room_bytes, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 class Daemon:
