@@ -1,6 +1,6 @@
 """Defaults that the command line shows too. Importing them must not bring in the compiler."""
 
-DEFAULT_POLICY = "srpt"
+DEFAULT_POLICY = "decima"
 DEFAULT_POLICY_BUDGET_S = 1.0
 DEFAULT_IDLE_LIMIT_S = 30.0
 DEFAULT_OVERDUE_FACTOR = 20.0

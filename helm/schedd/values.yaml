@@ -7,7 +7,7 @@ image:
 
 shadow: false
 replicas: 1
-policy: "srpt"
+policy: "decima"
 extraArgs: []
 resources:
   requests: {cpu: "500m", memory: "512Mi"}

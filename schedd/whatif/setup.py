@@ -20,7 +20,7 @@ from sim.workload import Workload
 FOR_ONE_WORKFLOW = ("oldest-task", "critical-path", "srpt")
 FOR_RIGID_JOBS = ("easy", "srpt")
 FOR_SLOTS = ("fair", "fifo", "weighted-fair", "sjf-cp", "srpt", "decima")
-FOR_NODES = ("oldest-task", "fifo", "fair", "critical-path", "tetris", "srpt")
+FOR_NODES = ("oldest-task", "fifo", "fair", "critical-path", "tetris", "srpt", "decima")
 
 LEARNER = "srpt"
 """Where jobs declare estimates, it also runs as the daemon would: learning, with them as hints."""

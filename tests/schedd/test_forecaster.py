@@ -46,7 +46,7 @@ async def asked(scheduler, request):
 @pytest.mark.parametrize(
     ("options", "source", "policy", "small"),
     [
-        ({}, pb.SOURCE_SPARK, "srpt", (100, 101)),
+        ({}, pb.SOURCE_SPARK, "decima", (100, 101)),
         ({"policy": "fifo"}, pb.SOURCE_SPARK, "fifo", (120, 121)),
         ({"mode": "shadow"}, pb.SOURCE_KUBERNETES, "oldest-task", (120, 121)),
         ({"mode": "off"}, pb.SOURCE_SPARK, "fifo", (120, 121)),

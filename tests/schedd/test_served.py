@@ -85,7 +85,7 @@ def test_calls_are_answered_while_a_policy_loads_and_a_later_off_wins(slow):
             scheduler.update_settings(change(mode=pb.MODE_ON, policy="fifo"))
         )
         await asyncio.sleep(0)
-        assert (await scheduler.sync(whole_state(submitted("job")))).plan.policy == "srpt"
+        assert (await scheduler.sync(whole_state(submitted("job")))).plan.policy == "decima"
         await scheduler.update_settings(change(mode=pb.MODE_OFF))
         release.set()
         with pytest.raises(InputError, match="changed while the policy was loading"):

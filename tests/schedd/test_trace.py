@@ -146,7 +146,7 @@ def test_only_jobs_that_ran_under_the_commonest_policy_are_compared(record):
 
     workload = record(changes(2, *whole_run("1", 2, 2, 3), *whole_run("2", 4, 4, 5)))
 
-    assert workload.recorded_policy == "srpt"
+    assert workload.recorded_policy == "decima"
     assert [job.recorded_jct_s for job in workload.jobs] == [None, 1, 1]
 
 
