@@ -15,6 +15,7 @@ from policies.forecast import forecast, kernels
 from policies.guard import Guard
 from schedd.background import off_the_loop
 from schedd.core.status import Outlook, Standing
+from schedd.v1 import scheduler_pb2 as pb
 from sim.cluster import Cluster
 from sim.plan import Policy
 
@@ -97,8 +98,14 @@ class Forecaster:
         if awaited and self._rest_s() < PATIENCE_S:
             await asyncio.wait(awaited, timeout=PATIENCE_S)
 
-    def why_none(self, board: Board, row: int) -> str:
-        """Why the job in this row of the board's snapshot has no predicted finish."""
+    def explain(self, board: Board, row: int) -> pb.ExplainJobResponse:
+        """For the job in this row of the board's snapshot."""
+        answer = board.standing.explain(row)
+        if not answer.job.HasField("predicted_finish_s"):
+            answer.no_forecast = self._why_none(board, row)
+        return answer
+
+    def _why_none(self, board: Board, row: int) -> str:
         if board.is_stale:
             if math.isinf(rest_s := self._rest_s()):
                 return "The simulator is still being compiled, as it is on a first start."

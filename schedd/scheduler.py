@@ -132,13 +132,13 @@ class Scheduler:
         """`job` is an id or else a name. An empty `cluster` looks in all."""
         for attribute in ("id", "name"):
             matches = [
-                (standing, row)
-                for standing in self._standings(cluster)
-                for row, active in enumerate(standing.view.jobs)
+                (board, row)
+                for board in self._boards(cluster)
+                for row, active in enumerate(board.standing.view.jobs)
                 if getattr(active, attribute) == job
             ]
             if len(matches) == 1:
-                return matches[0][0].explain(matches[0][1])
+                return self.forecaster.explain(*matches[0])
             if matches:
                 raise InputError(f"{len(matches)} jobs match {job!r}; give its id and its cluster")
         raise UnknownJobError(f"there is no active job {job!r}")

@@ -57,12 +57,11 @@ def explain(
     status, ahead = _job_record(answer.job), [_job_record(other) for other in answer.ahead]
     if as_json:
         reason = pb.WaitReason.Name(answer.reason).removeprefix("WAIT_REASON_").lower()
-        print_json(
-            {"job": status, "reason": reason, "explanation": answer.explanation, "ahead": ahead}
-        )
+        sentences = {"explanation": answer.explanation, "no_forecast": answer.no_forecast}
+        print_json({"job": status, "reason": reason, **sentences, "ahead": ahead})
     else:
         print(f"{cell(answer.job.name)}: {cell(answer.explanation)}")
-        print(f"{_forecast_sentence(answer.job)}\n")
+        print(f"{_forecast_sentence(answer)}\n")
         _print_jobs([*ahead, status])
 
 
@@ -118,14 +117,14 @@ def _print_jobs(rows: list[Record]) -> None:
     print_table(shown, JOB_HEADINGS)
 
 
-def _forecast_sentence(job: pb.JobStatus) -> str:
-    steps = []
+def _forecast_sentence(answer: pb.ExplainJobResponse) -> str:
+    job, steps = answer.job, []
     if job.HasField("predicted_start_s"):
         steps.append(f"start {_when(job.predicted_start_s - job.now_s)}")
     if job.HasField("predicted_finish_s"):
         steps.append(f"finish {_when(job.predicted_finish_s - job.now_s)}")
     if not steps:
-        return "There is no forecast for it."
+        return f"There is no forecast for it. {cell(answer.no_forecast)}"
     return (
         f"If no other job arrives, it should {' and '.join(steps)} "
         f"(simulated under {cell(job.forecast_policy)})."

@@ -1061,9 +1061,12 @@ class ExplainJobResponse(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     EXPLANATION_FIELD_NUMBER: _builtins.int
     AHEAD_FIELD_NUMBER: _builtins.int
+    NO_FORECAST_FIELD_NUMBER: _builtins.int
     reason: Global___WaitReason.ValueType
     explanation: _builtins.str
     """The reason as a sentence."""
+    no_forecast: _builtins.str
+    """Why the job has no predicted finish, as a sentence. Empty if it has one."""
     @_builtins.property
     def job(self) -> Global___JobStatus: ...
     @_builtins.property
@@ -1077,10 +1080,11 @@ class ExplainJobResponse(_message.Message):
         reason: Global___WaitReason.ValueType = ...,
         explanation: _builtins.str = ...,
         ahead: _abc.Iterable[Global___JobStatus] | None = ...,
+        no_forecast: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ahead", b"ahead", "explanation", b"explanation", "job", b"job", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ahead", b"ahead", "explanation", b"explanation", "job", b"job", "no_forecast", b"no_forecast", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

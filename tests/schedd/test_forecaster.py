@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from policies.builtin import propose
-from policies.forecast import forecast, kernels
+from policies.forecast import forecast, kernels, remainder
 from policies.guard import enforce
 from policies.pipeline import assess
 from schedd import forecaster
@@ -92,8 +92,21 @@ def test_once_its_cpu_is_spent_a_question_gets_the_last_forecast_until_that_expi
         assert (await asked(scheduler, changes(2, now_s=9)))["small"] == first["small"] == (20, 21)
         monkeypatch.setattr(forecaster, "KEPT_FOR_S", 0.0)
         assert times(scheduler)["small"] == (None, None)
+        assert "share of CPU" in scheduler.explain("", "small").no_forecast
 
     asyncio.run(scenario())
+
+
+def test_a_job_with_no_forecast_is_told_why(monkeypatch):
+    monkeypatch.setattr(remainder, "MOST_TASKS", 10)
+    too_wide = submitted("wide", stage(resources={"slots": 5}))
+    scheduler = Scheduler(Options(policy_budget_s=600))
+
+    asyncio.run(asked(scheduler, whole_state(*JOBS, too_wide, elastic=True)))
+
+    assert scheduler.explain("", "small").no_forecast == ""
+    assert "reached its limit" in scheduler.explain("", "large").no_forecast
+    assert "fits none of today's nodes" in scheduler.explain("", "wide").no_forecast
 
 
 def test_a_job_with_no_stage_yet_is_forecast_on_a_resource_that_the_cluster_has():
@@ -113,10 +126,13 @@ def test_a_job_with_no_stage_yet_is_forecast_on_a_resource_that_the_cluster_has(
 def test_a_forecast_that_fails_costs_only_itself(monkeypatch, caplog):
     monkeypatch.setattr(forecaster, "forecast", lambda *_: 1 / 0)
 
-    answer = asyncio.run(asked(Scheduler(Options()), whole_state(*JOBS)))
+    scheduler = Scheduler(Options())
+
+    answer = asyncio.run(asked(scheduler, whole_state(*JOBS)))
 
     assert answer["small"] == (None, None)
     assert "no forecast can be made" in caplog.text
+    assert "log says why" in scheduler.explain("", "small").no_forecast
 
 
 def test_a_forecast_reuses_the_daemons_kernels_and_finds_its_own_in_the_cache():
@@ -150,6 +166,7 @@ def test_questions_do_not_wait_while_another_process_compiles(monkeypatch):
     async def scenario(scheduler):
         scheduler.forecaster.compile_elsewhere()
         assert (await asked(scheduler, whole_state(*JOBS)))["small"] == (None, None)
+        assert "still being compiled" in scheduler.explain("", "small").no_forecast
         while times(scheduler)["small"] != (20, 21):
             await asyncio.sleep(0.05)
 
