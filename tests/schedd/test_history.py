@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from schedd.cli import history as cli
-from schedd.history import FILE_NAME, trace
+from schedd.history import FILE_NAME
 from schedd.history.database import Database
 from schedd.history.records import imported, summarised
 from schedd.history.rows import Origin, Record
@@ -157,42 +157,3 @@ def test_the_file_stays_within_its_bound_and_keeps_the_newest_jobs(tmp_path):
     assert (tmp_path / FILE_NAME).stat().st_size < 120_000
     assert kept == list(range(kept[0], 3000))
     assert len(kept) > 200
-
-
-VERSION_1 = """
-CREATE TABLE jobs (
-    serial INTEGER PRIMARY KEY, cluster_group TEXT NOT NULL, scope TEXT NOT NULL, id TEXT NOT NULL,
-    arrival_s REAL NOT NULL, fingerprint TEXT NOT NULL, job TEXT NOT NULL,
-    UNIQUE (cluster_group, scope, id, arrival_s)
-);
-INSERT INTO jobs VALUES (1, 'etl', '', 'cluster/0', 3, 'nightly', '{"name": "0", "arrival": 3,
-    "fingerprint": "nightly", "stages": [{"id": "scan", "tasks": 4, "duration": 7}]}');
-PRAGMA user_version = 1;
-"""
-
-
-def test_the_daemon_upgrades_a_version_1_file_and_keeps_what_it_taught(tmp_path):
-    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as connection:
-        connection.executescript(VERSION_1)
-
-    assert predicted_s(tmp_path) == pytest.approx(28)
-
-    assert [job.name for job in trace.read(tmp_path).jobs] == ["0"]
-    report(tmp_path, *NIGHTLY_RUN)
-    assert [job.name for job in stored(tmp_path)] == ["0", "1"]
-
-
-def from_a_newer_release(path):
-    with closing(sqlite3.connect(path)) as connection:
-        connection.execute("PRAGMA user_version = 99")
-
-
-@pytest.mark.parametrize("spoil", [from_a_newer_release, lambda path: path.write_text("x" * 999)])
-def test_a_file_that_cannot_be_read_is_left_alone_and_scheduling_goes_on(tmp_path, spoil):
-    spoil(tmp_path / FILE_NAME)
-    before = (tmp_path / FILE_NAME).read_bytes()
-
-    jobs, errors = report(tmp_path, *NIGHTLY_RUN, submitted("2"))
-
-    assert (len(jobs), errors) == (1, 1)
-    assert (tmp_path / FILE_NAME).read_bytes() == before

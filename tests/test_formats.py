@@ -1,0 +1,227 @@
+"""Every stored format opens whole, in each version that was ever released."""
+
+import asyncio
+import dataclasses
+import importlib
+import shutil
+import sqlite3
+from collections.abc import Mapping
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+import typer
+
+from policies import weights
+from policies.training import checkpoint
+from policies.training.checkpoint import Checkpoint
+from schedd import settings
+from schedd.cli import app
+from schedd.history import FILE_NAME, database
+from schedd.history.rows import Origin, Record, Setup, StageTimes
+from schedd.scheduler import Options, Scheduler
+from schedd.security import tokens
+from schedd.security.tokens import Grant, Role
+from schedd.settings import Setting, Settings
+from sim.cluster import Cluster, NodeGroup, Queue, Resize
+from sim.traces import native, read_workload
+from sim.workload import Dag, Job, Stage, Workload
+from tests.builders import stage, submitted, whole_state
+from tests.support import ROOT
+
+FIXTURES = Path(__file__).with_name("fixtures")
+
+
+def weights_formats():
+    """Found in the source, so that a new model cannot be forgotten."""
+    for path in ROOT.glob("policies/**/*.py"):
+        if "= WeightsFormat(" in path.read_text():
+            module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+            found = vars(importlib.import_module(module)).values()
+            yield from (each for each in found if isinstance(each, weights.WeightsFormat))
+
+
+MODELS = {each.model: each for each in weights_formats()}
+
+
+def plain(value):
+    """With no dataclass, since a Dag is equal only to itself."""
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    return [plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+NIGHTLY = Job(
+    "nightly report",
+    5,
+    Dag(
+        (
+            Stage("scan", 10, 4, spread=0.5, estimate_s=8, signature="orders"),
+            Stage("join", 30, 2, ("scan",), {"slots": 2}, gang=2),
+        ),
+        revealed=True,
+    ),
+    queue="etl",
+    priority=1,
+    fingerprint="nightly",
+    input_bytes=1e6,
+    recorded_jct_s=50,
+    recorded_wait_s=1,
+)
+FAILED = Job("2", 60, Dag((Stage("0", 3, estimate_s=1),)), recorded_wait_s=2, succeeded=False)
+SPARK = Origin("reporting", "application", "spark")
+TIMES = [StageTimes(0, 1, 16), StageTimes(None, 20, 50)]
+HISTORIES = {
+    "history-1.sqlite": (
+        [Record(Origin("reporting", "", ""), "tenant", "application/1", 5, "", NIGHTLY)],
+        [],
+    ),
+    "history-2.sqlite": (
+        [
+            Record(SPARK, "tenant", "application/1", 5, "srpt", NIGHTLY, TIMES),
+            Record(SPARK, "", "application/2", 60, "srpt", FAILED, [StageTimes(0, 2, 5)]),
+            Record(SPARK, "", "application/3", 70, "srpt", None),
+        ],
+        [Setup(80, Cluster.of_slots(4, 2), {"etl": Queue(3, {"slots": 1})})],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HISTORIES)
+def test_a_history_is_read_as_it_is_and_once_a_daemon_has_learned_from_it(name, tmp_path):
+    def contents():
+        with database.reading(tmp_path) as history:
+            return plain([list(history.records()), history.setups(SPARK)])
+
+    shutil.copy(FIXTURES / name, tmp_path / FILE_NAME)
+    assert contents() == plain(HISTORIES[name])
+    assert (tmp_path / FILE_NAME).read_bytes() == (FIXTURES / name).read_bytes()
+
+    scan = stage("scan", 4, 0, signature="orders")
+    again = submitted("9", scan, fingerprint="nightly", history_scope="tenant", open=True)
+    with closing(Scheduler(Options(state_dir=tmp_path, policy_budget_s=600))) as scheduler:
+        plan = asyncio.run(scheduler.sync(whole_state(again, group="reporting"))).plan
+
+    assert plan.entries[0].task_estimate_s == 10
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as upgraded:
+        assert upgraded.execute("PRAGMA user_version").fetchone() == (database.FORMAT_VERSION,)
+    assert contents() == plain(HISTORIES[name])
+
+
+@pytest.mark.parametrize("name", ["workload-1.yaml", "workload-1.json"])
+def test_a_workload(name):
+    scan = Stage("scan", 2, 40, resources={"cpu": 1}, spread=0.3, signature="orders")
+    join = Stage("join", 2, 2, ("scan",), {"cpu": 2, "memory": 8}, recorded_s=[1, 3], gang=2)
+    report = Dag((scan, join), revealed=True, widening=0.01, cold_start_s=2, first_wave_s=0.25)
+    copy = Stage("copy", 10, resources={"cpu": 1}, estimate_s=60, limit_s=86400, delay_s=3)
+    record = {"recorded_jct_s": 120, "recorded_wait_s": 5, "succeeded": False, "user": "ada"}
+    jobs = [
+        Job("report", 0, report, fingerprint="report"),
+        Job("backfill", 90, Dag((copy,)), "etl", 1, "nightly", 1e6, **record),
+        Job("report", 100, report, fingerprint="report"),
+    ]
+    resize = Resize(3600, (NodeGroup(1, {"slots": 4}),))
+    cluster = Cluster((NodeGroup(2, {"cpu": 8, "memory": 32}),), 0.5, (resize,))
+    queues = {"etl": Queue(3, {"cpu": 4})}
+
+    wanted = Workload(name, jobs, cluster, queues, exact=False, recorded_policy="fair")
+    assert plain(read_workload(FIXTURES / name)) == plain(wanted)
+
+
+DIGESTS = {
+    "decima-1.2.safetensors": "c9e0e2a71e09",
+    "deeprm-1.1.safetensors": "1b63510f52ed",
+    "placement-1.1.safetensors": "85dad88efd02",
+    "spear-1.1.safetensors": "f350c7e18cea",
+}
+
+
+@pytest.mark.parametrize("name", DIGESTS)
+def test_weights(name):
+    model = MODELS[name.rpartition("-")[0]]
+
+    assert weights.digest_of(model.load(FIXTURES / name)) == DIGESTS[name]
+
+
+def test_stored_decima_weights_still_mean_what_they_did():
+    """A feature that changed under the same version would spoil every model that users trained."""
+    jobs = [
+        submitted("wide", stage("a", 400, 1.0), widening=0.02),
+        submitted("deep", stage("a", 20, 4.0), stage("b", 5, 30.0, parents=["a"]), widening=0.01),
+        submitted("fork", stage("a", 60, 2.0), stage("b", 30, 9.0), widening=0.03),
+        submitted("tiny", stage("a", 8, 0.5), widening=0.0),
+    ]
+    policy = f"decima:{FIXTURES / 'decima-1.2.safetensors'}"
+    scheduler = Scheduler(Options(policy, guarded=False, policy_budget_s=600))
+    request = whole_state(*jobs, slots=50, move_delay_s=2, trust_estimates=True)
+
+    plan = asyncio.run(scheduler.sync(request)).plan
+
+    assert plan.policy == policy
+    limits = [(job.job, job.soft_limit, job.hard_limit) for job in plan.jobs]
+    assert limits == [("tiny", 1, 3), ("deep", 31, 0), ("fork", 42, 0), ("wide", 0, 0)]  # 0: none.
+    assert [entry.stage for entry in plan.entries if entry.job == "fork"] == ["b", "a"]
+
+
+def test_a_checkpoint():
+    run = Checkpoint.load(FIXTURES / "checkpoint-2.safetensors", "its settings")
+
+    vectors = run.evolution.centre, run.evolution.velocity, run.evolution.averaged, run.best
+    assert [vector.tolist() for vector in vectors] == [[1, 2], [3, 4], [5, 6], [7, 8]]
+    assert (run.evolution.steps, run.spent_s, run.validations) == (20, 1.5, [(0, 1.25), (10, 0.75)])
+
+
+def test_settings():
+    found = Settings(Setting("off", "srpt"), FIXTURES / "settings-1.json")
+
+    tuned = "decima:/models/tuned.safetensors"
+    assert [found.of(cluster) for cluster in ("any", "reporting", "etl/nightly")] == [
+        ("shadow", "srpt"),
+        ("on", tuned),
+        ("shadow", "fair"),
+    ]
+    assert settings.weights_named(found.overrides) == {("reporting", tuned, "0123456789ab")}
+
+
+def test_a_configuration():
+    def flags(*arguments):
+        serve = typer.main.get_command(app).commands["serve"]
+        return serve.make_context("serve", list(arguments)).params | {"config": None}
+
+    same = (
+        "--policy decima --mode off --guard on --overdue-floor 600 --overdue-factor 12.5 "
+        "--listen [::1]:7450 --state-dir /var/lib/schedd --in-cluster --kube-qps 50 "
+        "--log-format json"
+    )
+    assert flags("--config", str(FIXTURES / "config.yaml")) == flags(*same.split())
+
+
+def test_tokens():
+    assert list(tokens.read_grants(FIXTURES / "tokens-1.toml").values()) == [
+        Grant("etl", Role.TENANT, "a" * 64, datetime(2030, 1, 2, 3, 4, 5, tzinfo=UTC)),
+        Grant("prometheus", Role.READER, "b" * 64),
+        Grant("ada", Role.OPERATOR, "c" * 64),
+    ]
+
+
+def test_each_version_that_the_code_writes_has_a_fixture_and_each_fixture_a_test():
+    written = {
+        f"history-{database.FORMAT_VERSION}.sqlite",
+        f"settings-{settings.FORMAT_VERSION}.json",
+        f"workload-{native.VERSION}.json",
+        f"workload-{native.VERSION}.yaml",
+        f"checkpoint-{checkpoint.FORMAT_VERSION}.safetensors",
+        f"tokens-{tokens.FORMAT_VERSION}.toml",
+        *(
+            f"{model}-{weights.FORMAT_VERSION}.{each.feature_version}.safetensors"
+            for model, each in MODELS.items()
+        ),
+    }
+    kept = {path.name for path in FIXTURES.iterdir()} - {"README.md"}
+    tests = Path(__file__).read_text()
+
+    assert written - kept == set()
+    assert [name for name in kept if f'"{name}"' not in tests] == []
