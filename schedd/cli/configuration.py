@@ -156,7 +156,7 @@ def _entries(path: Path) -> "list[tuple[yaml.Node, yaml.Node]]":
 
     with located(path):
         try:
-            root = yaml.compose(read_text(path), yaml.BaseLoader)
+            root = yaml.compose(read_text(path).expandtabs(1), yaml.BaseLoader)
         except yaml.MarkedYAMLError as error:
             line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
             raise InputError(f"{line}it is not YAML: {error.problem}") from None

@@ -1,6 +1,5 @@
 """`history`: what the daemon has stored."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +7,7 @@ import typer
 
 from schedd.cli import flags
 from schedd.cli.output import Record, print_json, print_table, writing
+from schedd.cli.simulate_output import print_notes
 from schedd.cli.workloads import Columns
 from sim.errors import InputError, located
 
@@ -18,6 +18,7 @@ app = typer.Typer(help="Seed the daemon's history, or take it out to replay.", n
 def import_(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
     group: Annotated[str, typer.Option(help="The name that the history is shared under.")],
+    profiles: flags.Profiles = None,
     columns: Columns = None,
     state_dir: flags.StateDir = None,
     as_json: flags.Json = False,
@@ -26,10 +27,13 @@ def import_(
     from schedd.history import database
     from schedd.history.records import imported, imported_setups
     from schedd.traces import read_trace
+    from sim.traces.profiles import read_profiles
 
+    dags = read_profiles(profiles) if profiles else None
     rows: list[Record] = []
     for file in files:
-        workload = read_trace(file, columns=columns)
+        workload = read_trace(file, dags, columns)
+        print_notes(file.name, workload, ())
         with located(file):
             workload.check_durations()
         records = imported(group, workload)
@@ -57,7 +61,6 @@ def export(
     workload = trace.read(flags.state_folder(state_dir), group)
     with writing(out) as file:
         native.write(workload, file)
-    for reason, count in workload.skipped.items():
-        print(f"skipped {count}: {reason}", file=sys.stderr)
+    print_notes(workload.name, workload, ())
     written = {"workload": str(out), "jobs": len(workload.jobs)}
     print_json(written) if as_json else print_table([written], {key: key for key in written})

@@ -6,7 +6,8 @@ import pytest
 
 from policies.catalog import load_policy
 from policies.decima.features import FEATURE_VERSION
-from policies.decima.weights import SHIPPED
+from policies.decima.weights import SHIPPED, WEIGHTS
+from schedd import settings
 from schedd.scheduler import Options, Scheduler
 from schedd.v1 import scheduler_pb2 as pb
 from sim.errors import InputError
@@ -122,3 +123,27 @@ def test_naming_a_model_again_reads_it_anew_and_a_bad_file_leaves_the_old_one(tm
     response = asyncio.run(scheduler.sync(whole_state(submitted("job"))))
     assert response.plan.policy == f"decima:{path}"
     assert scheduler.metrics.registry.get_sample_value("schedd_model_info", old) == 1
+
+
+def test_a_standby_reads_a_model_anew_when_the_leader_does_and_only_then(tmp_path):
+    path = shutil.copy(SHIPPED, tmp_path / "model.safetensors")
+    name = f"decima:{path}"
+    leader, standby = Scheduler(Options(name)), Scheduler(Options(name))
+
+    def digest(scheduler):
+        [model] = [f for f in scheduler.metrics.collect() if f.name == "schedd_model_info"]
+        return model.samples[0].labels["digest"]
+
+    async def after_a_new_file(**fields):
+        WEIGHTS.save(path, WEIGHTS.load(path) + 1, {})
+        await leader.update_settings(change(**fields))
+        standby.adopt_overrides(settings.decode(settings.encode(leader.overrides)))
+        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
+        assert digest(standby) == digest(leader)
+        return digest(standby)
+
+    first = digest(standby)
+    second, third = (asyncio.run(after_a_new_file(policy=name)) for _ in range(2))
+
+    assert len({first, second, third}) == 3
+    assert asyncio.run(after_a_new_file(mode=pb.MODE_OFF)) == third
