@@ -1,6 +1,7 @@
 """Runs a policy against the clock."""
 
 import asyncio
+import threading
 import time
 
 from policies.builtin import Builtin
@@ -21,10 +22,10 @@ class PolicyRunner:
     def __init__(self, budget_s: float) -> None:
         self._budget_s = budget_s
         self._late = Failure(Fault.TIMEOUT, f"it took more than {budget_s:g} s")
-        self._overrun: asyncio.Task[Plan | Failure] | None = None
+        self._overrun_returned: threading.Event | None = None
 
     async def propose(self, policy: Policy, snapshot: Snapshot) -> Plan | Failure:
-        if self._overrun and not self._overrun.done():
+        if self._overrun_returned and not self._overrun_returned.is_set():
             return self._late
         is_quick = isinstance(policy, Builtin) or getattr(policy, "quick", False)
         if not is_quick or len(snapshot.stages) > QUICK_STAGES:
@@ -34,7 +35,17 @@ class PolicyRunner:
         return proposal if time.thread_time() - started_s <= self._budget_s else self._late
 
     async def _propose_on_a_thread(self, policy: Policy, snapshot: Snapshot) -> Plan | Failure:
-        answer = asyncio.create_task(off_the_loop(lambda: attempt(policy, snapshot)))
-        await asyncio.wait([answer], timeout=self._budget_s)
-        self._overrun = None if answer.done() else answer
-        return self._late if self._overrun else answer.result()
+        returned = threading.Event()
+
+        def work() -> Plan | Failure:
+            try:
+                return attempt(policy, snapshot)
+            finally:
+                returned.set()
+
+        try:
+            async with asyncio.timeout(self._budget_s):
+                return await off_the_loop(work)
+        except TimeoutError:
+            self._overrun_returned = returned
+            return self._late
