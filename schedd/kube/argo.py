@@ -6,8 +6,6 @@ from schedd.kube.shapes import Amounts, Json, read_requests
 from sim import argo
 from sim.errors import InputError
 
-stage_of_node = argo.stage_of_node
-
 
 def read_stages(workflow: Json) -> list[DeclaredStage]:
     """Empty until the controller has stored the template that the workflow refers to."""

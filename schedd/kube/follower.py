@@ -29,7 +29,7 @@ class _Terms(NamedTuple):
     soft_limit: float
     hard_limit: float
     position: float
-    """Where its stages with no entry go."""
+    """Where its stages with no entry go: between two entries, so a fraction."""
 
 
 class Step(NamedTuple):
@@ -74,7 +74,10 @@ class Follower:
         return steps
 
     def backfill_until_s(self, stage: Stage) -> float | None:
-        """The first promise stands, or pods that overrun could put the start off for ever."""
+        """When the stage is to get its reserved room, if the plan reserves any.
+
+        The earliest time ever planned stands, or pods that overrun could put it off for ever.
+        """
         for entry in self._entries.get(stage, ()):
             if entry.reserved_at_s is not None:
                 earlier_s = math.inf if stage.backfill_until_s is None else stage.backfill_until_s

@@ -13,8 +13,8 @@ import numpy as np
 from schedd.kube.cluster import Cluster
 from schedd.kube.jobs import Application, Stage, Task
 from schedd.kube.ledger import Hold
-from schedd.kube.placement import Floats
 from schedd.kube.shapes import Shape
+from sim.compiled import Floats
 
 
 class Reason(StrEnum):
@@ -154,7 +154,7 @@ class Launcher:
             if task.held:
                 self.cluster.release(task, self.now_s)
                 self.releases.append(Release(task, self.nodes.names[column], reason))
-        if application := unit.stage.job.application:
+        if application := self.cluster.roster.applications.get(unit.tasks[0]):
             for shape, column in zip(unit.executors, columns[len(unit.tasks) :], strict=True):
                 self._keep(application, shape, column)
         unit.stage.backfill_until_s = None

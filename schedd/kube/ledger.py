@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from schedd.kube.nodes import Nodes
-from schedd.kube.placement import Floats
 from schedd.kube.shapes import Node, Shape
-from sim.compiled import Floats32
+from sim.compiled import Floats, Floats32
 
 
 class Hold(NamedTuple):

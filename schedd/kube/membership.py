@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from enum import Enum
 
-from schedd.kube import argo, names
-from schedd.kube.outline import MAIN_STAGE
+from schedd.kube import names
 from schedd.kube.shapes import Json
+from sim.argo import MAIN_STAGE, stage_of_node
 
 DRIVER_STAGE = "driver"
 EXECUTOR_STAGE = "executor"
@@ -65,7 +65,7 @@ def read_membership(pod: Json) -> Membership:
     match owner["apiVersion"].split("/")[0], owner["kind"]:
         case "argoproj.io", "Workflow":
             node_name = metadata.get("annotations", {}).get("workflows.argoproj.io/node-name", "")
-            stage_id = argo.stage_of_node(node_name, owner["name"])
+            stage_id = stage_of_node(node_name, owner["name"])
             return member(Kind.WORKFLOW, owner["name"], owner["uid"])
         case "batch", "Job":
             return member(Kind.JOB, owner["name"], owner["uid"])

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from schedd.kube.placement import Columns, Floats, choose_node
+from policies.placement.placers import place
 from schedd.kube.shapes import Node, NodeRules, Shape
-from sim.compiled import Floats32
+from sim.compiled import Floats, Floats32, Indices
 
 Mask = NDArray[np.bool_]
 
@@ -66,16 +66,19 @@ class Nodes:
         copies = self._copies(self.allocatable, shape)[self._fit(shape).possible]
         return 1 / float(copies.max(initial=1.0))
 
-    def fitting(self, room: Floats, shape: Shape) -> Columns:
+    def fitting(self, room: Floats, shape: Shape) -> Indices:
         fit = self._fit(shape)
         enough = (room >= fit.least_room).all(axis=0)
         return np.flatnonzero(enough & fit.possible & fit.verdicts.allowed)
 
-    def choose(self, room: Floats, shape: Shape, candidates: Columns) -> int:
+    def choose(self, room: Floats, shape: Shape, candidates: Indices) -> int:
         if shape.rules.preferred:
             preference = self._fit(shape).verdicts.preference[candidates]
             candidates = candidates[preference == preference.max()]
-        return choose_node(self._placer, candidates, room, self.allocatable, self.demand(shape))
+        if len(candidates) == 1:
+            return int(candidates[0])
+        sizes, free = self.allocatable.T.copy(), room.T.copy()  # The placer takes [node, resource].
+        return place(self._placer, sizes, free, self.demand(shape), candidates)
 
     def pack(self, room: Floats, shapes: Sequence[Shape]) -> list[int] | None:
         """A node for every pod, or None if they do not all fit together."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from schedd.kube.shapes import Amounts
 
-MAIN_STAGE = "main"
 MAX_STAGES = 2_000
 MAX_EDGES = 50_000
 MAX_TASKS = 1_000_000

@@ -11,7 +11,7 @@ from schedd.kube.membership import Kind, without_run_suffix
 from schedd.kube.shapes import in_base_units
 from schedd.v1 import scheduler_pb2 as pb
 
-OWNER_PATIENCE_S = 1.0
+_OWNER_PATIENCE_S = 1.0
 """A pod can be seen before its owner, which comes on another watch and says what the job is."""
 
 
@@ -62,7 +62,7 @@ class Reporter:
 
     def _awaits_owner(self, job: Job, now_s: float) -> bool:
         owned = job.kind in (Kind.JOB, Kind.WORKFLOW)
-        young = now_s < job.submitted_s + OWNER_PATIENCE_S
+        young = now_s < job.submitted_s + _OWNER_PATIENCE_S
         return owned and young and not (job.outlined or job in self._told or job.outcome)
 
     def _events_of(self, job: Job, changed: set[Stage], now_s: float) -> list[pb.Event]:
