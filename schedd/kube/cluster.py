@@ -25,6 +25,7 @@ class Cluster:
         self.tasks: dict[str, Task] = {}
         """Our pods, by uid. One that has ended stays until it is deleted, so it counts once."""
         self.held: dict[Task, None] = {}
+        """All that carry our gate and are yet to be released. `gated` has those that may be."""
         self.newly_held: deque[Task] = deque()
         self.gated_stages: dict[Stage, None] = {}
         self.gated = Line()
@@ -116,12 +117,15 @@ class Cluster:
             self._move(task, State.MISFIT if task.stage.job.unmanaged else State.STRAY, now_s)
 
     def take_back(self, task: Task, now_s: float) -> None:
-        """The API server refused to remove the gate. Others use the room until the next try."""
+        """The gate was not removed after all. Others use the room until the next try."""
         if task.pod.gated and task.state is not State.ENDED:
             task.released = False
             task.refusals += 1
             self._refused[task] = now_s + min(2.0 ** min(task.refusals, 9) / 4, _MAX_BACKOFF_S)
             self._move(task, State.BLOCKED, now_s)
+
+    def awaits_retry(self, task: Task) -> bool:
+        return task in self._refused
 
     def free_kept_room(self, application: Application) -> None:
         for index in range(application.kept):

@@ -36,10 +36,21 @@ class Dispatcher:
         cluster = self._cluster
         on_their_way = max(unwritten, sum(not task.pod.node for task in cluster.reserved))
         launcher = Launcher(cluster, now_s, budget=min(_MAX_BATCH, WINDOW - on_their_way))
-        if not self.enforcing:
-            launcher.release_without_room(list(cluster.held), Reason.NOT_ENFORCED)
-            return launcher.releases
-        units = Units(launcher)
+        try:
+            if self.enforcing:
+                self._enforce(launcher)
+            else:
+                held = [task for task in cluster.held if not cluster.awaits_retry(task)]
+                launcher.release_without_room(held, Reason.NOT_ENFORCED)
+        except Exception:
+            for release in launcher.releases:  # Nobody will write them, so they would stay gated.
+                cluster.take_back(release.task, now_s)
+            raise
+        return launcher.releases
+
+    def _enforce(self, launcher: Launcher) -> None:
+        cluster, now_s = self._cluster, launcher.now_s
+        units = Units(launcher, self._cap.is_due)
         self._serve_claims(launcher, units)
         self._release_unmanaged(launcher)
         if now_s >= self._cap_due_s:
@@ -52,7 +63,6 @@ class Dispatcher:
         if self._max_nodes is not None and self._max_nodes > len(launcher.nodes.names):
             steps = self._follower.steps(cluster.gated_stages)
             release_for_autoscaler(steps, launcher, units, self._max_nodes)
-        return launcher.releases
 
     def _serve_claims(self, launcher: Launcher, units: Units) -> None:
         """Serve what comes before any plan, and reserve for the first that is left wanting."""
@@ -63,7 +73,9 @@ class Dispatcher:
         ]:
             candidates = units.next_of(stage)[:1]
             wanting += [(unit, launcher.now_s) for unit in candidates if not launcher.launch(unit)]
-        any(launcher.reserve(unit, until_s) for unit, until_s in wanting)
+        for unit, until_s in wanting:
+            if launcher.reserve(unit, until_s):
+                break
 
     def _serve_strays(self, launcher: Launcher) -> Iterator[tuple[Unit, float]]:
         """The scheduler will give them the first room that frees, so promise it to nobody else."""
@@ -109,7 +121,7 @@ class Dispatcher:
                 pass
 
     def _one_driver_is_enough(self, unit: Unit) -> bool:
-        """To wake an empty pool, which more drivers might then fill."""
+        """One driver makes the autoscaler grow an empty pool. More could fill it."""
         if self._max_nodes is None or not unit.stage.is_driver:
             return False
         strays, requests = self._cluster.strays.heads(), unit.shapes[0].requests

@@ -30,6 +30,8 @@ class Explainer:
             _, tie, told, task = heapq.heappop(self._later)
             if task.held:
                 heapq.heappush(self._due, (told, task.ordinal, tie, task))
+        if len(self._due) > 2 * len(cluster.held):  # On a busy cluster, the last are never reached.
+            self._due = sorted(entry for entry in self._due if entry[-1].held)
         return self._drain(now_s)
 
     def _drain(self, now_s: float) -> Iterator[Notice]:

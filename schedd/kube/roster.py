@@ -17,6 +17,9 @@ from sim.errors import InputError
 QUIET_S = 30.0
 """A job with no pods for this long has ended, unless its owner says otherwise."""
 
+MAX_FIRST_EXECUTORS = 1_000
+"""Every pass looks for room for each of them."""
+
 Value = TypeVar("Value")
 
 
@@ -214,7 +217,8 @@ class Roster:
         if stage.is_driver:
             requests = read(names.EXECUTOR_REQUESTS, annotations.read_executor_requests)
             executor = task.pod.shape.resized(requests) if requests else None
-            job.application = Application(task, min_available or 1, executor)
+            first_executors = min(min_available or 1, MAX_FIRST_EXECUTORS)
+            job.application = Application(task, first_executors, executor)
             self.applications[task] = job.application
         elif job.kind is not Kind.SPARK:
             stage.gang = max(stage.gang, min_available or 0)

@@ -16,7 +16,7 @@ Json = dict[str, Any]
 Amounts = Mapping[str, float]
 """Whole numbers, with CPU in millicores, so that sums in floating point are exact."""
 
-_MAX_AMOUNT = 2**62
+_MAX_AMOUNT = 2**50  # Adding a larger one to a node's room, and taking it off, would round.
 _POD_LEVEL_RESOURCES = ("cpu", "memory", "hugepages-")
 _PASSING_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/")
 

@@ -4,11 +4,12 @@ A Spark driver goes with room kept for its first executors, so that drivers cann
 cluster and then wait for ever.
 """
 
+from collections.abc import Callable
 from itertools import islice
 
 import numpy as np
 
-from schedd.kube.jobs import Application, Stage, State
+from schedd.kube.jobs import Application, Stage, State, Task
 from schedd.kube.launcher import Launcher, Unit
 
 EXECUTOR_PATIENCE_S = 120.0
@@ -20,8 +21,9 @@ _DRIVER_IS_OUT = (State.RESERVED, State.RUNNING, State.STRAY)
 class Units:
     """Lives for one pass."""
 
-    def __init__(self, launcher: Launcher) -> None:
+    def __init__(self, launcher: Launcher, is_past_cap: Callable[[Task, float], bool]) -> None:
         self._launcher = launcher
+        self._is_past_cap = is_past_cap
         self._started: list[Application] = []
         self._releases_seen = 0
         self._driver_nodes: set[str] = set()
@@ -50,6 +52,8 @@ class Units:
                 self._started.append(application)
                 self._driver_nodes.add(cluster.ledger.node_held_by(driver.pod.uid))
                 starved += self._serve(application)
+            else:  # It may have been out, and then been taken back or found not to fit.
+                cluster.free_kept_room(application)
         self._starved = bool(starved)
         return starved
 
@@ -67,11 +71,16 @@ class Units:
         launcher, others = self._launcher, self.started
         if application.executor is None and not self._may_guess(application):
             return []
-        executors = [application.expected_executor] * application.first_executors
-        unit = Unit([application.driver], executors)
+        driver, executor = application.driver, application.expected_executor
+        if not launcher.nodes.could_ever_fit(executor):
+            return [Unit([driver])]  # Its executors are meant for nodes that it does not use.
+        count = application.first_executors
+        if self._is_past_cap(driver, launcher.now_s):  # Some applications never end.
+            count, others = 1, [each for each in others if each.missing_executors > each.kept]
+        unit = Unit([driver], [executor] * count)
         if others or launcher.nodes.pack(launcher.balance.capacity, unit.shapes):
             return [unit]
-        return [Unit([application.driver])]  # The cluster is too small to promise it more.
+        return [Unit([driver])]  # The cluster is too small to promise it more.
 
     def _may_guess(self, application: Application) -> bool:
         """A guess may be too small. So risk one at a time, unless most nodes hold no driver."""

@@ -1,5 +1,6 @@
 """What is released when. With no plan, jobs go oldest first."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -116,6 +117,36 @@ def test_a_pod_that_the_api_server_will_not_ungate_lets_others_by_and_is_tried_a
     model.finish("next")
     model.wait(1)
     assert model.run() == ["refused"]
+
+
+def test_a_refusal_is_not_retried_at_once_without_enforcement_either():
+    model = Model(1)
+    model.create(pod("refused"))
+    model.adopt({}, pb.MODE_OFF)
+    (release,) = model.dispatcher.decide(model.now_s)
+    model.cluster.take_back(release.task, model.now_s)
+    assert model.run() == []
+    model.wait(1)
+    assert model.run() == ["refused"]
+
+
+def test_a_pass_that_fails_strands_none_of_the_pods_that_it_had_chosen(monkeypatch):
+    model = Model(1)
+    model.create(pod("chosen"))
+    with monkeypatch.context() as patch:
+        patch.setattr(model.dispatcher, "_release_what_cannot_wait", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            model.decide()
+    model.wait(1)
+    assert model.run() == ["chosen"]
+
+
+def test_an_absurd_request_leaves_no_trace_in_the_ledger():
+    model = Model(3)
+    balance = model.cluster.ledger.balance
+    model.create_running(pod("absurd", "1E"), ours=False)
+    model.delete("absurd")
+    assert (balance.free == balance.nodes.allocatable).all()
 
 
 def test_a_pod_gated_by_another_controller_waits_for_it_however_long():

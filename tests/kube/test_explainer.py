@@ -38,3 +38,13 @@ def test_a_small_job_is_not_told_behind_all_of_a_large_one():
     model = Model(1)
     model.create(*(pod(f"p{n}", job="large") for n in range(50)), pod("small"))
     assert list(told(model, explainer_of(model), after_s=3, most=2)) == ["p0", "small"]
+
+
+def test_pods_whose_turn_never_came_do_not_pile_up():
+    model = Model(1)
+    explainer = explainer_of(model)
+    for index in range(20):
+        model.create(pod(f"p{index}"))
+        told(model, explainer, after_s=3, most=0)
+        model.delete(f"p{index}")
+    assert len(explainer._due) <= 2

@@ -1,9 +1,12 @@
 """The gang rule and the driver rule."""
 
+import pytest
+
 from schedd.kube import names
+from schedd.kube.roster import MAX_FIRST_EXECUTORS
 from schedd.kube.units import EXECUTOR_PATIENCE_S
 from tests.kube.model import Model
-from tests.kube.objects import gang, pod, spark_pod
+from tests.kube.objects import gang, node, pod, spark_pod
 
 
 def driver(application, executor_cpu=None, first_executors=None, cpu=1):
@@ -125,3 +128,57 @@ def test_a_driver_runs_alone_on_a_cluster_too_small_for_the_guess():
     assert model.run() == ["a"]
     model.finish("a")
     assert model.run() == ["b"]
+
+
+def test_a_driver_that_was_taken_back_is_not_kept_out_by_its_own_executors_room():
+    model = Model(3)
+    model.create(driver("app", executor_cpu=2))
+    (release,) = model.dispatcher.decide(model.now_s)
+    model.cluster.take_back(release.task, model.now_s)
+    model.wait(1)
+    assert model.run() == ["app"]
+
+
+def test_a_driver_that_the_scheduler_cannot_place_keeps_no_room():
+    model = Model(3)
+    model.create(driver("app", executor_cpu=2), pod("next", 3))
+    assert list(model.decide()) == ["app"]
+    model.fail_to_place("app")
+    assert model.run() == ["next"]
+
+
+def test_drivers_with_a_pool_of_their_own_do_not_wait_for_each_other():
+    model = Model(16)
+    model.add_node(node("small", 2, labels={"pool": "drivers"}))
+    for name in "ab":
+        manifest = driver(name, executor_cpu=8)
+        manifest["spec"]["nodeSelector"] = {"pool": "drivers"}
+        model.create(manifest)
+    assert model.run() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "needs", [{"executor_cpu": 1, "first_executors": 99}, {"executor_cpu": 8}], ids=str
+)
+def test_past_the_cap_a_driver_does_not_wait_for_an_application_that_never_ends(needs):
+    model = Model(8, max_gated_s=100)
+    model.create(driver("server", executor_cpu=1))
+    model.run()
+    model.create(driver("greedy", **needs))
+    assert model.run() == []
+    model.wait(101)
+    assert model.run() == ["greedy"]
+
+
+def test_past_the_cap_drivers_that_lack_room_still_go_one_at_a_time():
+    model = Model(2, max_gated_s=100)
+    model.create_running(pod("server", 2), ours=False)
+    model.create(*(driver(name, executor_cpu=1) for name in "ab"))
+    model.wait(101)
+    assert model.run() == ["a"]
+
+
+def test_room_is_kept_for_only_so_many_executors():
+    model = Model(1)
+    model.create(driver("app", first_executors=MAX_FIRST_EXECUTORS + 1))
+    assert model.job("app").application.first_executors == MAX_FIRST_EXECUTORS
