@@ -5,7 +5,6 @@ import contextlib
 import logging
 import time
 from dataclasses import dataclass, field
-from http import HTTPStatus
 
 from schedd import settings
 from schedd.failsafe.gates import Unbound, remove_gates, unbound_pods
@@ -14,11 +13,10 @@ from schedd.kube.api import FAILURES, Api, RefusedError
 from schedd.kube.shared_settings import POLL_S, overrides_in, store_overrides
 from sim.errors import InputError
 
-SETTLE_S = 3 * POLL_S
+_SETTLE_S = 3 * POLL_S
 """Until every replica has read that it is off, its webhook may gate more pods."""
 
 _ROUND_EVERY_S = 0.5
-_DENIALS = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 
 _log = logging.getLogger(__name__)
 
@@ -47,9 +45,9 @@ class Drain:
     async def _attempt(self) -> bool:
         try:
             await self._switch_off()
-            await self._release_all(settled_s=time.monotonic() + SETTLE_S)
+            await self._release_all(settled_s=time.monotonic() + _SETTLE_S)
         except FAILURES as error:
-            if isinstance(error, RefusedError) and error.status in _DENIALS:
+            if isinstance(error, RefusedError) and error.is_denial:
                 raise InputError(f"the API server refuses: {error}") from None
             self.failure = error
             return False

@@ -7,7 +7,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from schedd.kube import names
-from schedd.kube.api import Api, RefusedError
+from schedd.kube.api import Api, RefusedError, pod_path
 from schedd.kube.shapes import Json
 
 _BATCH = 20
@@ -50,15 +50,15 @@ async def remove_gates(api: Api, pods: Sequence[Unbound]) -> AsyncIterator[int]:
 
 
 async def _remove_gate(api: Api, pod: Unbound) -> bool:
-    patch = {
-        "metadata": {"uid": pod.uid},
-        "spec": {"schedulingGates": [{"name": names.GATE, "$patch": "delete"}]},
-    }
+    patch = {"metadata": {"uid": pod.uid}, "spec": names.GATE_REMOVAL}
     try:
-        await api.call("PATCH", f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}", body=patch)
+        await api.call("PATCH", pod_path(pod.namespace, pod.name), body=patch)
     except RefusedError as error:
         if error.status != HTTPStatus.NOT_FOUND:
             _log.warning("the gate of %s cannot be removed: %s", pod, error)
+        return False
+    except TimeoutError:  # Some admission webhook hangs. The pods after this one must still go.
+        _log.warning("the gate of %s cannot be removed: the API server does not answer", pod)
         return False
     return True
 

@@ -13,8 +13,7 @@ from schedd.kube.api import Api, RefusedError
 from schedd.kube.chores import repeat
 from schedd.serving import metrics_route
 
-LOOK_EVERY_S = 1.0
-
+_LOOK_EVERY_S = 1.0
 _SWEEP_EVERY_S = 2.0
 
 _log = logging.getLogger(__name__)
@@ -39,7 +38,7 @@ class Watchdog:
 
     async def run(self) -> None:
         await asyncio.gather(
-            repeat(self.look, LOOK_EVERY_S, "read the Lease"),
+            repeat(self.look, _LOOK_EVERY_S, "read the Lease"),
             repeat(self.sweep, _SWEEP_EVERY_S, "remove gates"),
         )
 
@@ -47,7 +46,7 @@ class Watchdog:
         """Only looks that are answered count: while the API server is down, nobody can work."""
         progress, was_tripped = await self._read_progress(), self.tripped
         if progress in (None, self._progress):
-            self._stalled_s += LOOK_EVERY_S
+            self._stalled_s += _LOOK_EVERY_S
         else:
             self._progress, self._stalled_s = progress, 0.0
         if self.tripped and not was_tripped:

@@ -3,28 +3,33 @@
 import asyncio
 import urllib.request
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import aiohttp
-import msgspec
 import yaml
 from kubernetes.aio import client, config
 
+from schedd.kube.decoding import decode
 from schedd.kube.shapes import Json
 from sim.errors import InputError
 
 UNREACHABLE = (aiohttp.ClientError, OSError, asyncio.TimeoutError)
 
 _CONTENT_TYPES = {"PATCH": "application/strategic-merge-patch+json"}
+_BAD_CONFIGURATION = (config.ConfigException, OSError, yaml.YAMLError, TypeError, AttributeError)
 
 
 class RefusedError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(f"{status}: {message}")
         self.status = status
+
+    @property
+    def is_denial(self) -> bool:
+        return self.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
 
 
 FAILURES = (RefusedError, *UNREACHABLE)
@@ -56,8 +61,9 @@ class Api:
         timeout = aiohttp.ClientTimeout(total=timeout_s, sock_connect=5.0)
         reply = await self._client.call_api(method, url, headers, body, _request_timeout=timeout)
         async with reply.response as response:
-            if response.status == HTTPStatus.UNAUTHORIZED:  # A token file or plugin has a new one.
-                await _load(self._kubeconfig, self._client.configuration)
+            if response.status == HTTPStatus.UNAUTHORIZED:  # There may be a new token.
+                with suppress(*_BAD_CONFIGURATION):  # The file may be half written.
+                    await _load(self._kubeconfig, self._client.configuration)
             if not response.ok:
                 raise RefusedError(response.status, (await response.text())[:500].strip())
             yield response
@@ -71,8 +77,7 @@ class Api:
         timeout_s: float = 30.0,
     ) -> Json:
         async with self.request(method, path, query, body, timeout_s) as response:
-            answer: Json = msgspec.json.decode(await response.read())
-        return answer
+            return decode(await response.read())
 
     async def find(self, path: str, timeout_s: float = 30.0) -> Json | None:
         """None if there is no such object."""
@@ -97,7 +102,7 @@ async def connect(kubeconfig: Path | None) -> AsyncIterator[Api]:
         configuration.client_session_kwargs = {"trust_env": False}
         configuration.proxy = configuration.proxy or _proxy_for(configuration.host)
         api_client = client.ApiClient(configuration)
-    except (config.ConfigException, OSError, yaml.YAMLError, TypeError, AttributeError) as error:
+    except _BAD_CONFIGURATION as error:
         problem = f"{kubeconfig}: not a usable kubeconfig"
         if kubeconfig is None:
             problem = "this is not a pod with a ServiceAccount, so give --kubeconfig"
@@ -105,6 +110,10 @@ async def connect(kubeconfig: Path | None) -> AsyncIterator[Api]:
     api_client.user_agent = "schedd"
     async with api_client:
         yield Api(kubeconfig, api_client)
+
+
+def pod_path(namespace: str, name: str) -> str:
+    return f"/api/v1/namespaces/{namespace}/pods/{name}"
 
 
 def _proxy_for(url: str) -> str | None:

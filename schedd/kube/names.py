@@ -1,6 +1,8 @@
 """The gate, labels and annotations that schedd reads and writes."""
 
 GATE = "schedd.io/queue"
+GATE_REMOVAL = {"schedulingGates": [{"name": GATE, "$patch": "delete"}]}
+"""A patch for a pod's spec, which leaves other controllers' gates in place."""
 
 # Labels.
 MANAGED = "schedd.io/managed"

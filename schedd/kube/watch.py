@@ -7,16 +7,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from http import HTTPStatus
 
-import msgspec
-
 from schedd.kube.api import FAILURES, Api, RefusedError
 from schedd.kube.chores import repeat
+from schedd.kube.decoding import decode, split_lines
 from schedd.kube.shapes import Json
 
 _PAGE = 500
 _WATCH_S = 60
 _MAX_RETRY_S = 2.0
 _ABSENT_RETRY_S = 30.0
+_UNREADABLE = (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN, HTTPStatus.INTERNAL_SERVER_ERROR)
 _OBJECTS_PER_TURN = 10
 
 _log = logging.getLogger(__name__)
@@ -33,9 +33,11 @@ class Watch:
     urgent: Callable[[], Json | None] = lambda: None
     """Selectors for the few objects that should not wait their turn in a long relist."""
     optional: bool = False
-    """The cluster may not have the collection, or may not let us read it."""
+    """The cluster may not have the collection, or may be unable or unwilling to list it."""
 
     listed: asyncio.Event = field(default_factory=asyncio.Event, init=False)
+    is_following: bool = field(default=False, init=False)
+    """Whether a change would be heard of now."""
     failure: Exception | None = field(default=None, init=False)
     _versions: dict[str, str] = field(default_factory=dict, init=False)
     _resume_from: str = field(default="", init=False)
@@ -65,7 +67,7 @@ class Watch:
         if self.failure is None and not (self.optional and status == HTTPStatus.NOT_FOUND):
             _log.warning("cannot watch %s, and will keep trying: %r", self.path, error)
         self.failure = error
-        if self.optional and status in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
+        if self.optional and status in _UNREADABLE:
             self.listed.set()
             return None if self._versions else _ABSENT_RETRY_S
         return None
@@ -126,17 +128,22 @@ class Watch:
             "timeoutSeconds": _WATCH_S,
         }
         async with self.api.request("GET", self.path, query, timeout_s=_WATCH_S + 15) as response:
-            self.failure = None
-            async for line in response.content:
-                event = msgspec.json.decode(line)
-                if event["type"] == "ERROR":
-                    raise RefusedError(event["object"]["code"], event["object"]["message"])
-                metadata = event["object"]["metadata"]
-                self._resume_from = metadata["resourceVersion"]
-                if event["type"] != "BOOKMARK":
-                    if self._overtaken is not None:
-                        self._overtaken.add(metadata["uid"])
-                    await self._handle(event["type"], event["object"])
+            self.failure, self.is_following = None, True
+            try:
+                async for line in split_lines(response.content.iter_any()):
+                    await self._handle_event(decode(line))
+            finally:
+                self.is_following = False
+
+    async def _handle_event(self, event: Json) -> None:
+        if event["type"] == "ERROR":
+            raise RefusedError(event["object"]["code"], event["object"]["message"])
+        metadata = event["object"]["metadata"]
+        self._resume_from = metadata["resourceVersion"]
+        if event["type"] != "BOOKMARK":
+            if self._overtaken is not None:
+                self._overtaken.add(metadata["uid"])
+            await self._handle(event["type"], event["object"])
 
     async def _handle(self, change: str, item: Json, is_whole: bool = True) -> None:
         uid, version = item["metadata"]["uid"], item["metadata"].get("resourceVersion", "")

@@ -9,16 +9,16 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from schedd.kube import names
-from schedd.kube.api import UNREACHABLE, Api, RefusedError
+from schedd.kube.api import UNREACHABLE, Api, RefusedError, pod_path
 from schedd.kube.jobs import Task
 from schedd.kube.launcher import Release
 from schedd.kube.metrics import Metrics
-from schedd.kube.pods import Pod
 from schedd.kube.roster import Notice
 from schedd.kube.shapes import Json
 
 _WORKERS = 32
 _RETRY_S = 0.5
+_RESULTS: dict[int, str] = {HTTPStatus.TOO_MANY_REQUESTS: "retried", HTTPStatus.NOT_FOUND: "gone"}
 
 _log = logging.getLogger(__name__)
 
@@ -44,13 +44,14 @@ class Writer:
         self._next_write_s = 0.0
 
     def release(self, release: Release, on_refusal: Callable[[], None]) -> None:
-        path = _path_of(release.task.pod)
+        path = pod_path(release.task.pod.namespace, release.task.pod.name)
         self._submit(_Write("release", "PATCH", path, ungating_patch(release), on_refusal))
 
     def wake(self, task: Task) -> None:
         """Any change to a pod makes the scheduler try it again."""
         metadata = {"uid": task.pod.uid, "annotations": {names.WOKEN: _stamp()}}
-        self._submit(_Write("wake", "PATCH", _path_of(task.pod), {"metadata": metadata}))
+        path = pod_path(task.pod.namespace, task.pod.name)
+        self._submit(_Write("wake", "PATCH", path, {"metadata": metadata}))
 
     def tell(self, notice: Notice) -> None:
         path = f"/api/v1/namespaces/{notice.pod.namespace}/events"
@@ -85,8 +86,8 @@ class Writer:
                 await response.read()
             result = "written"
         except RefusedError as error:
-            result = "retried" if error.status == HTTPStatus.TOO_MANY_REQUESTS else "refused"
-            if error.status != HTTPStatus.NOT_FOUND:
+            result = _RESULTS.get(error.status, "refused")
+            if result != "gone":
                 _log.warning("%s %s was refused: %s", write.method, write.path, error)
         except UNREACHABLE:  # The watches log that.
             result = "retried"
@@ -104,7 +105,7 @@ class Writer:
 def ungating_patch(release: Release) -> Json:
     """Removes our gate and no other, and fails on a new pod of the same name."""
     task, node = release.task, release.node
-    spec: Json = {"schedulingGates": [{"name": names.GATE, "$patch": "delete"}]}
+    spec: Json = dict(names.GATE_REMOVAL)
     # The node is preferred, never required, since it may be lost. After a refusal it is left
     # out, in case an admission policy objects.
     if node and not task.refusals:
@@ -131,10 +132,6 @@ def _event(notice: Notice) -> Json:
         "lastTimestamp": now,
         "count": 1,
     }
-
-
-def _path_of(pod: Pod) -> str:
-    return f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}"
 
 
 def _stamp() -> str:

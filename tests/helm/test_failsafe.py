@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from schedd.failsafe.gates import Unbound, remove_gates
 from schedd.failsafe.watchdog import Watchdog
 from schedd.kube import installation
 from schedd.kube.api import RefusedError
@@ -45,6 +46,18 @@ def tripped_after_each(answers):
 )
 def test_when_the_watchdog_trips(answers, states):
     assert tripped_after_each(answers) == states
+
+
+def test_a_pod_whose_patch_hangs_keeps_no_other_gated():
+    async def call(_, path, body):
+        if path.endswith("/p0"):
+            raise TimeoutError
+
+    async def sweep():
+        pods = [Unbound("", "team", f"p{n}", "", "", gated=True) for n in range(30)]
+        return sum([removed async for removed in remove_gates(SimpleNamespace(call=call), pods)])
+
+    assert asyncio.run(sweep()) == 29
 
 
 @pytest.mark.parametrize("command", ["watchdog", "drain"])

@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
@@ -68,6 +69,29 @@ def test_a_watch_resumes_where_it_broke_off(tmp_path):
     asked, seen = asyncio.run(follow(tmp_path, replies))
     assert asked == ["list", "page-2", "2", "4", "9"]
     assert seen == ["a@1", "b@2", "odd@3", "a@4", "a gone"]
+
+
+@pytest.mark.parametrize(
+    "oddity",
+    ['"%s"' % (r"\u003c" * 2**20), '["]\\"",' * 9000 + "0" + "]" * 9000],
+    ids=["long", "deep"],
+)
+def test_an_object_of_any_size_is_read_and_holds_up_no_other(tmp_path, oddity):
+    replies = [
+        listing("2", thing("a", 1) | {"spec": "?"}, thing("b", 2)),
+        events(("ADDED", thing("c", 3) | {"spec": "?"}), ("ADDED", thing("d", 4))),
+    ]
+    _, seen = asyncio.run(follow(tmp_path, [reply.replace('"?"', oddity) for reply in replies]))
+    assert seen == ["a@1", "b@2", "c@3", "d@4"]
+
+
+def test_a_token_that_is_refused_while_the_kubeconfig_is_being_written_is_tried_again(tmp_path):
+    async def refuse(*_):
+        (tmp_path / "kubeconfig").write_text("")
+        raise web.HTTPUnauthorized
+
+    _, seen = asyncio.run(follow(tmp_path, [refuse, listing("1", thing("a", 1))]))
+    assert seen == ["a@1"]
 
 
 def test_a_watch_that_has_expired_lists_again_and_finds_what_it_missed(tmp_path):

@@ -4,10 +4,12 @@ from types import SimpleNamespace
 
 from prometheus_client import CollectorRegistry
 
+from schedd.kube.api import RefusedError
 from schedd.kube.cluster import Cluster
 from schedd.kube.launcher import Reason, Release
 from schedd.kube.metrics import Metrics
 from schedd.kube.writer import Writer
+from tests.kube.model import Model
 from tests.kube.objects import pod
 
 
@@ -36,3 +38,28 @@ def test_a_deposed_leader_writes_none_of_its_queue_and_takes_the_pods_back():
 
     asyncio.run(write())
     assert (len(written), len(taken_back)) == (15, 25)
+
+
+def test_a_pod_that_was_deleted_meanwhile_is_no_refusal():
+    """Refusals raise a critical alert."""
+    model, registry = Model(1), CollectorRegistry()
+    model.create(pod("deleted"))
+
+    def request(*_, **__):
+        raise RefusedError(404, "not found")
+
+    async def write():
+        metrics = Metrics(registry, model.cluster)
+        writer = Writer(SimpleNamespace(request=request), 100, metrics, lambda: True)
+        answered = asyncio.Event()
+        writer.release(*model.dispatcher.decide(model.now_s), answered.set)
+        running = asyncio.create_task(writer.run())
+        await answered.wait()
+        running.cancel()
+
+    def count(result):
+        labels = {"kind": "release", "result": result}
+        return registry.get_sample_value("schedd_kubernetes_api_writes_total", labels)
+
+    asyncio.run(write())
+    assert (count("gone"), count("refused")) == (1, 0)
