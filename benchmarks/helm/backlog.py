@@ -112,7 +112,7 @@ def _observe(
     waits_s = [seen.bound_s - sent_s[name] for name, seen in small.items()]
     return {
         "Length": f"{took_s:.0f} s",
-        "Gated pods at the end": f"{leader.metric('schedd_kubernetes_held_pods'):,.0f}",
+        "Gated pods at the end": f"{leader.metric('schedd_kubernetes_gated_pods'):,.0f}",
         "Small jobs": str(len(small)),
         "Their creation to binding: median, longest": _spread(waits_s, [50, 100], 1, "s"),
         "Webhook: median, p99, longest": _spread(calls_s, [50, 99, 100], 1000, "ms"),

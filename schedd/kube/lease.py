@@ -18,6 +18,8 @@ DURATION_S = 10
 """A standby takes a Lease that it has seen unchanged for this long."""
 TERM_S = 7.0
 """A holder acts for this long after it began a renewal, so it stops before another starts."""
+STALLED_AFTER_S = 2 * DURATION_S
+"""With no progress for this long, which is longer than a takeover, no more pods are gated."""
 
 _POLL_S = 1.0
 _TIMEOUT_S = 3.0
@@ -40,8 +42,7 @@ class Lease:
         return self._clock() < self._held_until_s
 
     def has_working_holder(self) -> bool:
-        """Whether some replica has shown, no longer ago than a takeover, that it releases pods."""
-        return self._clock() < self._progressed_s + 2 * DURATION_S
+        return self._clock() < self._progressed_s + STALLED_AFTER_S
 
     async def run(self, progress_s: Callable[[], float]) -> None:
         try:

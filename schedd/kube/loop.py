@@ -30,7 +30,7 @@ _SYNC_INTERVAL_S = 1.0
 _EVENTS_PER_TICK = 5
 _REST_AFTER_SYNC = 10
 _REST_AFTER_PASS = 3
-"""Work is followed by this many times as long without it, however large the cluster grows."""
+"""Each rests this many times as long as it took, so a large cluster cannot take all the CPU."""
 
 _log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class ReleaseLoop:
         leads: Callable[[], bool],
     ) -> None:
         self.progress_s = 0.0
-        """When it last finished a pass while its writes, too, were getting through."""
+        """When it last finished a pass while it heard of new pods and its writes got through."""
         self._leads = leads
         self._has_webhook = options.webhook is not None
         self._expects_gates = False
@@ -80,7 +80,7 @@ class ReleaseLoop:
     def notify(self) -> None:
         self._news.set()
 
-    async def run(self) -> None:
+    async def run(self, follows_pods: Callable[[], bool]) -> None:
         self._passed_at_s = time.monotonic()
         while True:
             self._news.clear()
@@ -89,6 +89,7 @@ class ReleaseLoop:
             began_s = time.monotonic()
             try:
                 self._pass()
+                self._note_progress(follows_pods())
             except Exception:
                 _log.exception("a pass of the release loop failed")
                 await asyncio.sleep(1.0)
@@ -124,7 +125,6 @@ class ReleaseLoop:
             self._events_due_s = now_s + _TICK_S
             self._tell(now_s)
         self._count_ungated_arrivals()
-        self._note_progress(now_s)
 
     def _release(self, now_s: float) -> None:
         # The off switch does not wait for a new plan, which may be slow or fail.
@@ -145,11 +145,12 @@ class ReleaseLoop:
         self._cluster.ungated_arrivals = 0
         self._expects_gates = self._has_webhook and self.enforcing
 
-    def _note_progress(self, now_s: float) -> None:
+    def _note_progress(self, follows_pods: bool) -> None:
         self._passed_at_s = time.monotonic()
-        self._metrics.last_pass.set(now_s)
-        if not self._writer.unwritten or self._writer.finished > self._writes_finished:
-            self.progress_s, self._writes_finished = now_s, self._writer.finished
+        writes_work = not self._writer.unwritten or self._writer.finished > self._writes_finished
+        if follows_pods and writes_work:
+            self.progress_s, self._writes_finished = self.now_s(), self._writer.finished
+            self._metrics.last_progress.set(self.progress_s)
 
     def _tell(self, now_s: float) -> None:
         """Events go only when few releases are waiting, and never without enforcement."""

@@ -12,6 +12,8 @@ from schedd.kube.cluster import Cluster
 from schedd.kube.launcher import Reason
 from schedd.kube.shapes import in_base_units
 
+_WRITE_RESULTS = ("written", "retried", "refused", "gone")
+
 
 class Metrics(Collector):
     def __init__(self, registry: CollectorRegistry, cluster: Cluster) -> None:
@@ -25,9 +27,9 @@ class Metrics(Collector):
             ["kind", "result"],
             registry=registry,
         )
-        self.last_pass = Gauge(
-            "schedd_kubernetes_last_pass_timestamp_seconds",
-            "When the release loop last finished a pass.",
+        self.last_progress = Gauge(
+            "schedd_kubernetes_last_progress_timestamp_seconds",
+            "When the release loop was last seen to work.",
             registry=registry,
         )
         self.leader = Gauge(
@@ -40,14 +42,14 @@ class Metrics(Collector):
         )
         for reason in Reason:
             self.releases.labels(reason)
-        for labels in product(("release", "wake", "event"), ("written", "retried", "refused")):
+        for labels in product(("release", "wake", "event"), _WRITE_RESULTS):
             self.writes.labels(*labels)
         registry.register(self)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         cluster = self._cluster
         yield GaugeMetricFamily(
-            "schedd_kubernetes_held_pods", "Pods that carry schedd's gate.", len(cluster.held)
+            "schedd_kubernetes_gated_pods", "Pods that carry schedd's gate.", len(cluster.held)
         )
         totals: Tally[str] = Tally()
         for shape, alike in cluster.gated.by_shape.items():
@@ -55,7 +57,7 @@ class Metrics(Collector):
                 {name: n * len(alike) for name, n in in_base_units(shape.requests).items()}
             )
         demand = GaugeMetricFamily(
-            "schedd_kubernetes_held_demand",
+            "schedd_kubernetes_gated_demand",
             "What the pods that only schedd holds ask for, in cores, bytes or units.",
             labels=["resource"],
         )

@@ -3,10 +3,11 @@
 import asyncio
 import os
 import socket
+import time
 from collections.abc import Callable
 
 from schedd.kube.api import Api
-from schedd.kube.lease import Lease
+from schedd.kube.lease import STALLED_AFTER_S, Lease
 from schedd.kube.shared_settings import SharedSettings
 from schedd.scheduler import Scheduler
 
@@ -18,17 +19,20 @@ def replica_name() -> str:
 class Alone:
     """A daemon with no Lease, which always leads."""
 
+    def __init__(self) -> None:
+        self._progress_s: Callable[[], float] = lambda: 0.0
+
     def leads(self) -> bool:
         return True
 
     def has_working_leader(self) -> bool:
-        return True
+        return time.time() < self._progress_s() + STALLED_AFTER_S
 
     async def join(self) -> None:
         pass
 
     async def run(self, progress_s: Callable[[], float]) -> None:
-        pass
+        self._progress_s = progress_s
 
     async def share_settings(self) -> None:
         pass

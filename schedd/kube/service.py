@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from http import HTTPStatus
 from pathlib import Path
 from typing import TypeVar
 
@@ -97,7 +96,7 @@ async def _run(
             await watch.listed.wait()
         await replica.join()
         tasks.create_task(writer.run())
-        tasks.create_task(loop.run())
+        tasks.create_task(loop.run(follows_pods=lambda: watches[-1].is_following))
 
 
 async def _await_start(loop: ReleaseLoop, watches: list[Watch], credentials: Path | str) -> None:
@@ -106,12 +105,7 @@ async def _await_start(loop: ReleaseLoop, watches: list[Watch], credentials: Pat
         await asyncio.wait_for(loop.started.wait(), _STARTUP_PATIENCE_S)
     for watch in watches:
         refusal = watch.failure
-        denied = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
-        if (
-            not watch.listed.is_set()
-            and isinstance(refusal, RefusedError)
-            and refusal.status in denied
-        ):
+        if not watch.listed.is_set() and isinstance(refusal, RefusedError) and refusal.is_denial:
             raise InputError(f"{credentials}: cannot list {watch.path}: {refusal}")
 
 

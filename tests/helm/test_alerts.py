@@ -13,7 +13,7 @@ pytestmark = pytest.mark.kubernetes
 
 RULES = CHART / "files" / "alerts.yaml"
 ZERO, ONE, RISING, GONE = "0x30", "1x30", "0+60x30", "_x30"
-LEADER, PASSED = "schedd_kubernetes_leader", "schedd_kubernetes_last_pass_timestamp_seconds"
+LEADER, PASSED = "schedd_kubernetes_leader", "schedd_kubernetes_last_progress_timestamp_seconds"
 TRIPPED = "schedd_watchdog_tripped"
 FALLBACKS = 'schedd_fallbacks_total{reason="error"}'
 HISTORY = 'schedd_storage_failing{store="history"}'

@@ -150,7 +150,7 @@ def test_a_frozen_leader_is_deposed_and_writes_nothing_when_it_wakes(rig, pair):
     finally:
         leader.process.send_signal(signal.SIGCONT)
     assert leader.metric("schedd_kubernetes_leader") == 0
-    wait_until(lambda: leader.metric("schedd_kubernetes_held_pods") == 0, "it to catch up")
+    wait_until(lambda: leader.metric("schedd_kubernetes_gated_pods") == 0, "it to catch up")
     assert leader.metric(WRITES, kind="release") == released
     assert rig.leader_and_standby()[0] is standby
 

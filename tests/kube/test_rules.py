@@ -43,8 +43,8 @@ def test_kubectl_describe_says_why_a_pod_waits_and_what_is_malformed(bed, daemon
     text = wait_until(description, "an explanation")
     assert f"Job {team}/waits: It is next" in text
     assert "schedd.io/duration is ignored" in text
-    assert daemon.metric("schedd_kubernetes_held_demand", resource="cpu") == 2
-    assert daemon.metric("schedd_kubernetes_held_pods") == 1
+    assert daemon.metric("schedd_kubernetes_gated_demand", resource="cpu") == 2
+    assert daemon.metric("schedd_kubernetes_gated_pods") == 1
 
 
 def test_a_pod_gated_by_another_controller_waits_for_it(bed):
@@ -95,7 +95,7 @@ def test_a_job_deleted_while_it_waits_leaves_nothing_behind(bed, daemon):
     team = bed.namespace()
     jobs = f"/apis/batch/v1/namespaces/{team}/jobs"
     bed.call("POST", jobs, job("doomed", pod("template"), completions=3))
-    wait_until(lambda: daemon.metric("schedd_kubernetes_held_pods") == 3, "its pods to wait")
+    wait_until(lambda: daemon.metric("schedd_kubernetes_gated_pods") == 3, "its pods to wait")
     (other,) = bed.create(team, pod("other", 2))
     bed.call("DELETE", f"{jobs}/doomed", {"propagationPolicy": "Background"})
     wait_until(lambda: sum(seen.deleted for seen in bed.pods(team)) == 3, "its pods to go")

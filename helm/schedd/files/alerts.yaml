@@ -60,7 +60,7 @@ groups:
         expr: >-
           absent(schedd_watchdog_tripped) and absent(
             schedd_kubernetes_leader == 1
-            and time() - schedd_kubernetes_last_pass_timestamp_seconds < 120)
+            and time() - schedd_kubernetes_last_progress_timestamp_seconds < 120)
         for: 3m
         labels: {severity: critical}
         annotations:
