@@ -46,6 +46,8 @@ class QueryShape:
             listed_again = stage.stage_id in self.signatures or stage is not stages[-1]
             known = self._shape_of_rdd.get(stage.last_rdd) if listed_again else None
             shapes[stage.stage_id] = known or self._add_stage(stage, shapes)
+        # Only now, since a job that shuffles one RDD in two ways has a stage for each.
+        self._shape_of_rdd |= {stage.last_rdd: shapes[stage.stage_id] for stage in stages}
         if stages and not self._shape:  # An RDD job has no plan.
             final = stages[-1]
             self._shape = _digest(f"{final.stage_name}|{shapes[final.stage_id]}")
@@ -53,7 +55,7 @@ class QueryShape:
     def _add_stage(self, stage: StageInfo, shapes: dict[int, str]) -> str:
         operators = _joined(set(map(_without_digits, stage.scope_names)))
         parents = _joined(shapes[parent] for parent in stage.parent_ids if parent in shapes)
-        shape = self._shape_of_rdd[stage.last_rdd] = _digest(f"{operators}|{parents}")
+        shape = _digest(f"{operators}|{parents}")
         # Scans of different files have one shape, so their size, in powers of four, parts them.
         size = stage.number_of_tasks.bit_length() // 2
         signature = shape if stage.parent_ids else f"{shape}-{size}"

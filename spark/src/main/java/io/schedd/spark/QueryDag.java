@@ -53,6 +53,8 @@ final class QueryDag {
     List<Node> results =
         unclaimedResults.stream().filter(n -> n.tally.isFinished()).collect(Collectors.toList());
     results.forEach(unclaimedResults::remove);
+    // One job may shuffle an RDD in two ways, so only an earlier job's stage can be listed again.
+    Map<Integer, Node> added = new HashMap<>();
     for (ListedStage listed : stages) {
       Node node = byStageId.get(listed.id);
       if (node == null && listed != stages.get(stages.size() - 1)) {
@@ -60,10 +62,12 @@ final class QueryDag {
       }
       if (node == null) {
         node = add(listed, results);
+        added.put(listed.highestRdd, node);
       }
       byStageId.put(listed.id, node);
       node.sparkJobs.add(sparkJob);
     }
+    byHighestRdd.putAll(added);
   }
 
   /** Spark never says that it skips a stage, but it has done so once a descendant starts. */
@@ -110,7 +114,6 @@ final class QueryDag {
     parents.forEach(parent -> stage.addParents(parent.stage.getId()));
     Node node = new Node(shape, stage.build(), parents);
     nodes.add(node);
-    byHighestRdd.put(listed.highestRdd, node);
     if (!listed.writesShuffle) {
       unclaimedResults.add(node);
     }

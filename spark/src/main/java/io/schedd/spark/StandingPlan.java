@@ -8,7 +8,7 @@ import java.util.Map;
 
 /** A plan, indexed so that it is cheap to consult under Spark's locks. Immutable. */
 final class StandingPlan {
-  static final int UNLIMITED = Integer.MAX_VALUE;
+  private static final int UNLIMITED = Integer.MAX_VALUE;
 
   /** What the plan says of one query. */
   static final class Terms {
