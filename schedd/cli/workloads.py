@@ -24,12 +24,14 @@ def inspect(
     columns: Columns = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Count what a workload file or a trace holds."""
+    """Count what a workload file or a trace holds, and say how bursty its work is."""
     from schedd.traces import read_trace
+    from sim.burstiness import burst_index_of, label
     from sim.traces.profiles import read_profiles
 
     workload = read_trace(file, read_profiles(profiles) if profiles else None, columns)
     dags = [job.dag for job in workload.jobs]
+    burst_index = None if workload.missing_durations else burst_index_of(workload)
     counts = {
         "format": workload.format,
         "jobs": len(dags),
@@ -37,6 +39,8 @@ def inspect(
         "tasks": sum(dag.tasks for dag in dags),
         "edges": sum(len(stage.parents) for dag in dags for stage in dag.stages),
         "task_seconds": sum(dag.task_seconds for dag in dags),
+        "burst_index": burst_index,
+        "burstiness": label(burst_index),
     }
     notes = list(workload.assumptions)
     if workload.missing_durations:
@@ -61,6 +65,10 @@ def generate(
         float, typer.Option(help="Work arriving per slot; inf submits all jobs at once.")
     ] = 0.6,
     job_size: Annotated[float, typer.Option(help="Scales the number of tasks.")] = 1.0,
+    burst_index: Annotated[
+        float,
+        typer.Option(help="The share of any window's work in its busier half: 0.5 to 1."),
+    ] = 0.5,
     revealed: Annotated[
         bool, typer.Option("--revealed", help="Reveal DAGs stage by stage.")
     ] = False,
@@ -68,13 +76,18 @@ def generate(
     as_json: flags.Json = False,
 ) -> None:
     """Write a lifelike Spark-style workload."""
-    from sim import generator
+    from sim import b_model, generator
     from sim.traces import native
 
     if not (load > 0 and 0 < job_size <= 1e4):
         raise InputError("--load must be above 0, and --job-size above 0 and at most 10000")
+    if not 0.5 <= burst_index <= 1:
+        raise InputError(f"--burst-index must be from 0.5 to 1, but is {burst_index}")
     scenario = generator.Scenario(jobs, slots, load, job_size=job_size, revealed=revealed)
+    workload = generator.generate(scenario, seed)
+    if burst_index > 0.5:
+        workload = b_model.with_bursts(workload, burst_index, seed)
     with writing(out) as file:
-        native.write(generator.generate(scenario, seed), file)
+        native.write(workload, file)
     written = {"workload": str(out), "jobs": jobs}
     print_json(written) if as_json else print_table([written], {key: key for key in written})
