@@ -83,6 +83,8 @@ def test_flags_describe_the_cluster_and_what_is_known(schedd, flags, mean_jct_s)
         ("simulate workload.yaml --knowledge declared", "workload.yaml: it declares no estimates"),
         ("inspect .", "not a format that schedd reads"),
         ("generate missing/out.json", "cannot be written"),
+        ("generate out.json --burst-index 0.4", "--burst-index must be from 0.5 to 1"),
+        ("generate out.json --burst-index nan", "--burst-index must be from 0.5 to 1"),
         ("serve --listen 7450 --state-dir state", "'7450' is not HOST:PORT"),
         ("history export out.json --group etl --state-dir state", "no daemon has kept its history"),
     ],
@@ -112,6 +114,16 @@ def test_history_goes_in_once_and_comes_out_as_a_workload(schedd):
         schedd("simulate out.json --policy srpt --json")[1]["results"][0]["knowledge"] == "history"
     )
     assert schedd("inspect out.json --json") == schedd("inspect workload.yaml --json")
+
+
+def test_inspect_finds_the_bursts_that_generate_made(schedd):
+    schedd("generate out.json --jobs 2000 --burst-index 0.8")
+
+    bursty, tiny = (schedd(f"inspect {file} --json")[1] for file in ("out.json", "workload.yaml"))
+
+    assert (bursty["burst_index"], bursty["burstiness"]) == (pytest.approx(0.8, abs=0.03), "strong")
+    assert (tiny["burst_index"], tiny["burstiness"]) == (None, "unknown")
+    assert "strong" in schedd("inspect out.json")[1]
 
 
 @needs_shared_data
