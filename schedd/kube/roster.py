@@ -183,9 +183,11 @@ class Roster:
 
     def _apply_owners(self, job: Job) -> None:
         completions: dict[Stage, int] = defaultdict(int)
+        job.deadline = None
         for owner, stage in self._known_owners(job):
             completions[stage] += owner.completions
-            job.deadline = owner.deadline or job.deadline
+            if owner.deadline and owner.outcome is None:
+                job.deadline = owner.deadline
             if job.kind in (Kind.JOB, Kind.WORKFLOW):
                 job.family = owner.family or job.family
                 job.submitted_s = min(job.submitted_s, owner.created_s)

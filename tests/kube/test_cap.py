@@ -48,6 +48,18 @@ def test_a_pod_near_its_jobs_deadline_is_released():
     assert model.run() == ["hurried"]
 
 
+def test_the_deadline_of_a_job_that_has_ended_hurries_no_later_stage():
+    model, first = full_cluster(), job("first", pod("t"), activeDeadlineSeconds=40)
+    model.add_owner(first, startTime=model.stamp())
+    model.create(pod("a", job="j", stage="a", owner=first))
+    model.finish("a")
+    done = [{"type": "Complete", "status": "True"}]
+    model.add_owner(first, startTime=model.stamp(), conditions=done)
+    model.create(pod("b", job="j", stage="b"))
+    model.wait(50)
+    assert model.run() == []
+
+
 def test_gangs_past_the_cap_go_whole_and_one_at_a_time():
     model = full_cluster()
     model.create(*gang("a", 2), *gang("b", 2))

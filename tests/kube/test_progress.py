@@ -12,6 +12,7 @@ from schedd.kube.lease import STALLED_AFTER_S
 from schedd.kube.replica import Alone
 from tests.support import Daemon, wait_until
 
+PLANS = "schedd_decision_time_seconds_count"
 PROGRESS = "schedd_kubernetes_last_progress_timestamp_seconds"
 
 
@@ -54,7 +55,7 @@ def server(tmp_path):
 @pytest.mark.slow
 def test_a_loop_makes_progress_only_while_it_hears_of_new_pods(server, tmp_path):
     with Daemon(tmp_path / "state", "--kubeconfig", tmp_path / "kubeconfig") as daemon:
-        wait_until(lambda: daemon.metric("schedd_decision_time_seconds_count") > 1, "several passes")
+        wait_until(lambda: daemon.metric(PLANS) > 1, "several passes")
         assert daemon.metric(PROGRESS) == 0
         server.shows_pods = True
         wait_until(lambda: daemon.metric(PROGRESS), "progress")
