@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from policies.decima.network import decima
-from policies.decima.weights import SHIPPED, load_weights
+from policies.decima.weights import SHIPPED, WEIGHTS
 from policies.rules.easy import easy
 from policies.rules.fair import weighted_fair
 from policies.rules.queueing import critical_path, fifo, oldest_task, sjf_cp
@@ -67,11 +67,12 @@ def load_builtin(name: str) -> Builtin:
     """`name` is one of BUILTIN_NAMES, or `decima:PATH` for other weights than the shipped ones."""
     family, _, path = name.partition(":")
     if family == "decima":
-        return builtin(name, load_weights(Path(path).expanduser() if path else SHIPPED))
+        return builtin(name, WEIGHTS.load(Path(path).expanduser() if path else SHIPPED))
     return tuned_rule(name, json.loads(TUNED_CONSTANTS.read_text()).get(name, {}))
 
 
 def tuned_rule(name: str, constants: Mapping[str, float]) -> Builtin:
+    """The rule with these constants. Those that have none ignore what they are given."""
     if name == "srpt":
         return builtin(name, (constants[constant] for constant in CONSTANTS))
     if name == "tetris":

@@ -1,12 +1,12 @@
 """Every policy, by name. One with kernels of its own is imported only when it is asked for."""
 
 from policies.builtin import BUILTIN_NAMES, load_builtin
+from policies.defaults import DEFAULT_SEARCH_CPU
 from policies.extensions import extension_names, load_extension
 from sim.errors import InputError
 from sim.plan import Policy
 
 NAMES = (*BUILTIN_NAMES, "graphene", "spear", "deeprm")
-DEFAULT_SEARCH_CPU = 0.5
 
 
 def load_policy(name: str, search_cpu: float = DEFAULT_SEARCH_CPU) -> Policy:

@@ -7,15 +7,16 @@ from sim.compiled import TINY, kernel
 from sim.plan import ENTRY, LIMITS, UNLIMITED, Plan
 from sim.snapshot import Snapshot
 
-_FAULTS = (
-    "",
-    "an entry names no stage",
-    "an entry has a negative task count or a time that is not a number",
-    "the order is not a list of the jobs",
-    "a limit is negative, or a tier is set",
-    "a queue's share is negative or not a number",
-    "the time to plan again is not in the future",
-)
+_SOUND, _NO_STAGE, _BAD_ENTRY, _BAD_ORDER, _BAD_LIMIT, _BAD_SHARE, _BAD_TIME = range(7)
+_FAULTS = {
+    _SOUND: "",
+    _NO_STAGE: "an entry names no stage",
+    _BAD_ENTRY: "an entry has a negative task count or a time that is not a number",
+    _BAD_ORDER: "the order is not a list of the jobs",
+    _BAD_LIMIT: "a limit is negative, or a tier is set",
+    _BAD_SHARE: "a queue's share is negative or not a number",
+    _BAD_TIME: "the time to plan again is not in the future",
+}
 
 
 def nonsense_in(snapshot: Snapshot, plan: object) -> str:
@@ -48,21 +49,21 @@ def _is_column(array: object, dtype: np.dtype[np.generic], length: int | None = 
 def _first_fault(snapshot: Snapshot, plan: Plan) -> int:
     for entry in plan.entries:
         if not 0 <= entry.stage < len(snapshot.stages):
-            return 1
+            return _NO_STAGE
         if entry.tasks < 0 or np.isnan(entry.not_before_s) or np.isnan(entry.reserved_at_s):
-            return 2
+            return _BAD_ENTRY
     listed = np.zeros(len(plan.order))
     for row in plan.order:
         if not 0 <= row < len(listed) or listed[row]:
-            return 3
+            return _BAD_ORDER
         listed[row] = 1
     for limit in plan.limits:
         if limit.soft < 0 or limit.hard < 0 or limit.tier != 0:
-            return 4
+            return _BAD_LIMIT
     for share in plan.queue_shares:
         if not share >= 0:
-            return 5
-    return 0 if plan.replan_at_s > snapshot.now_s else 6
+            return _BAD_SHARE
+    return _SOUND if plan.replan_at_s > snapshot.now_s else _BAD_TIME
 
 
 @kernel

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from policies.batch import wide_batch_job_waits
+from policies.defaults import DEFAULT_OVERDUE_FACTOR
 from policies.measure import typical_alone_s
 from policies.ordering import as_limit, regrouped, sorted_rows
 from policies.reservation import reserve_for_first_blocked, room_expected_at_s
@@ -23,7 +24,7 @@ class Guard(NamedTuple):
     enabled: bool = True
     overdue_floor_s: float = math.nan
     """NaN scales it to the typical active job."""
-    overdue_factor: float = 20.0
+    overdue_factor: float = DEFAULT_OVERDUE_FACTOR
     """Times the job's estimated run time alone."""
 
 

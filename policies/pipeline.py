@@ -13,6 +13,7 @@ from enum import StrEnum
 
 from policies.builtin import load_builtin, propose
 from policies.check import holds_work_back, nonsense_in
+from policies.defaults import DEFAULT_IDLE_LIMIT_S
 from policies.estimator import estimate
 from policies.guard import Guard, enforce
 from policies.measure import measure
@@ -21,8 +22,6 @@ from sim.compiled import Floats32, Table, kernel
 from sim.engine import Knowledge, World, adopt, advance, observe
 from sim.plan import Plan, Policy
 from sim.snapshot import Snapshot
-
-DEFAULT_IDLE_LIMIT_S = 30.0
 
 
 class Fault(StrEnum):

@@ -20,7 +20,7 @@ def reserve_for_first_blocked(snapshot: Snapshot, entries: Table) -> None:
     for entry in entries:
         stage, demand = snapshot.stages[entry.stage], snapshot.demands[entry.stage]
         fitting = _tasks_fitting(demand, free, stage.ready)
-        if fitting >= _next_together(stage, 0):
+        if fitting >= starting_together(stage, 0):
             starting[entry.stage] = fitting
             for resource in range(len(free)):
                 free[resource] -= fitting * demand[resource]
@@ -38,10 +38,17 @@ def room_expected_at_s(snapshot: Snapshot, row: int) -> float:
     return _room_at_s(snapshot, row, _free_room(snapshot), np.zeros(len(snapshot.stages)))
 
 
+@inlined
+def starting_together(stage: Row, starting: float) -> int:
+    """How many of the stage's tasks must start next, all at once, after `starting` more have."""
+    return max(1, int(stage.gang - stage.running - stage.finished - starting))
+
+
 @subkernel
 def _room_at_s(snapshot: Snapshot, row: int, free: Floats, starting: Floats) -> float:
     """`starting` counts each stage's tasks that are about to start, and `free` allows for them."""
-    demand, together = snapshot.demands[row], _next_together(snapshot.stages[row], starting[row])
+    demand = snapshot.demands[row]
+    together = starting_together(snapshot.stages[row], starting[row])
     if _tasks_fitting(demand, snapshot.capacity, together) < together:
         return math.inf
 
@@ -82,11 +89,6 @@ def _tasks_fitting(demand: Floats, room: Floats, most: int) -> int:
         if demand[resource] > 0:
             count = min(count, room[resource] / demand[resource] + TINY)
     return int(max(0.0, count))
-
-
-@inlined
-def _next_together(stage: Row, starting: float) -> int:
-    return max(1, int(stage.gang - stage.running - stage.finished - starting))
 
 
 @inlined

@@ -18,7 +18,8 @@ def water_level(demands: Floats, weights: Floats, minimums: Floats) -> float:
         high = max(high, min(1.0, demands[index]) / weights[index])
     if total <= 1.0 + TINY:
         return math.inf
-    while high - low > TINY * high > TINY * TINY * TINY:
+    # Bisect. The level tends to zero if the minimums alone fill the cluster.
+    while high - low > TINY * high and high > TINY * TINY:
         level, total = 0.5 * (low + high), 0.0
         for index in range(len(demands)):
             total += min(demands[index], max(minimums[index], level * weights[index]))

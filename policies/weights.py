@@ -1,5 +1,6 @@
 """A model's weights as a file: safetensors, with versions and the recipe in its metadata."""
 
+import contextlib
 import hashlib
 import json
 import math
@@ -7,8 +8,10 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
@@ -38,11 +41,7 @@ class WeightsFormat:
         return {name: part.reshape(shape) for (name, shape), part in parts}
 
     def save(self, path: Path, parameters: Floats32, recipe: Mapping[str, object]) -> None:
-        """Replace the file in one step, so that a reader never sees half of it."""
-        partial = path.with_name(f".{path.name}.{os.getpid()}")
-        metadata = self._versions | {"recipe": json.dumps(recipe)}
-        partial.write_bytes(save(self.split(parameters), metadata))
-        partial.replace(path)
+        write_tensors(path, self.split(parameters), self._versions | {"recipe": json.dumps(recipe)})
 
     def load(self, path: Path) -> Floats32:
         with located(path):
@@ -55,9 +54,11 @@ class WeightsFormat:
             for name, tensor in tensors.items():
                 if tensor.shape != self.shapes[name]:
                     raise InputError(f"{name} has shape {tensor.shape}, not {self.shapes[name]}")
+                if tensor.dtype != np.float32:
+                    raise InputError(f"{name} holds {tensor.dtype} values, not float32")
                 if not np.isfinite(tensor).all():
                     raise InputError(f"{name} holds values that are not finite")
-        return np.concatenate([tensor.ravel() for tensor in tensors.values()], dtype=np.float32)
+        return np.concatenate([tensor.ravel() for tensor in tensors.values()])
 
     @property
     def _versions(self) -> dict[str, str]:
@@ -71,6 +72,18 @@ class WeightsFormat:
         for key, expected in self._versions.items():
             if (found := metadata.get(key)) != expected:
                 raise InputError(f"its {key} is {found!r}; this schedd reads {expected!r}")
+
+
+def write_tensors(path: Path, tensors: dict[str, NDArray[Any]], metadata: dict[str, str]) -> None:
+    """Replace the file in one step, so that a reader never sees half of it."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        partial.write_bytes(save(tensors, metadata))
+        partial.replace(path)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
 
 
 def digest_of(parameters: Floats32) -> str:

@@ -30,8 +30,13 @@ def uniforms(key: int) -> tuple[float, float]:
 
 
 @inlined
+def normal(key: int) -> float:
+    """A standard normal number (the Box-Muller transform)."""
+    radius, angle = uniforms(key)
+    return math.sqrt(-2.0 * math.log(radius)) * math.cos(2.0 * math.pi * angle)
+
+
+@inlined
 def lognormal(key: int, sigma: float) -> float:
     """A log-normal number whose mean is 1."""
-    radius, angle = uniforms(key)
-    normal = math.sqrt(-2.0 * math.log(radius)) * math.cos(2.0 * math.pi * angle)
-    return math.exp(sigma * (normal - 0.5 * sigma))
+    return math.exp(sigma * (normal(key) - 0.5 * sigma))

@@ -8,4 +8,3 @@ from policies.weights import WeightsFormat
 
 SHIPPED = Path(__file__).with_name("decima.safetensors")
 WEIGHTS = WeightsFormat("decima", FEATURE_VERSION, SHAPES)
-load_weights = WEIGHTS.load

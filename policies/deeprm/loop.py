@@ -4,8 +4,9 @@ import math
 
 from policies.check import holds_work_back
 from policies.deeprm.network import deeprm
+from policies.defaults import DEFAULT_IDLE_LIMIT_S
 from policies.guard import Guard, enforce
-from policies.pipeline import DEFAULT_IDLE_LIMIT_S, assess
+from policies.pipeline import assess
 from policies.rules.srpt import srpt
 from sim.compiled import Floats32, Table, kernel
 from sim.engine import World, adopt, advance, observe

@@ -35,7 +35,7 @@ def srpt(snapshot: Snapshot, constants: Floats32) -> Plan:
         room = 1.0 / (job.task_share * crowd)
         cost = job.widening + TINY * TINY
         worth_keeping = scale * (room / cost) ** width_exponent
-        worth_moving = scale * (room / (cost + move_cost(snapshot, job))) ** width_exponent
+        worth_moving = scale * (room / (cost + _move_cost(snapshot, job))) ** width_exponent
         held = job.held / job.task_share
         widths[row] = max(worth_moving, min(held, worth_keeping))
         keys[row] = job.work
@@ -69,6 +69,6 @@ def _rank_batch_jobs(snapshot: Snapshot, keys: Floats) -> None:
 
 
 @inlined
-def move_cost(snapshot: Snapshot, job: Row) -> float:
+def _move_cost(snapshot: Snapshot, job: Row) -> float:
     """The time lost in moving one more slot to the job, as a fraction of its remaining work."""
     return float(snapshot.move_delay_s * job.task_share / job.work)

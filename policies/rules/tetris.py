@@ -10,7 +10,8 @@ import math
 import numpy as np
 
 from policies.ordering import plan_by_stage
-from sim.compiled import TINY, Floats, Row, inlined, subkernel
+from policies.reservation import starting_together
+from sim.compiled import TINY, Floats, inlined, subkernel
 from sim.plan import Plan
 from sim.snapshot import Snapshot
 
@@ -25,7 +26,7 @@ NOTHING = -1
 def tetris(snapshot: Snapshot, work_weight: float) -> Plan:
     stages = snapshot.stages
     free, keys = np.zeros(len(snapshot.capacity)), np.zeros(len(stages))
-    turns, taken = np.zeros(len(stages)), np.zeros(len(stages))
+    first_picks, taken = np.zeros(len(stages)), np.zeros(len(stages))
     gave_way, job_keys = np.zeros(len(snapshot.jobs)), np.zeros(len(snapshot.jobs))
     for resource, total in enumerate(snapshot.capacity):
         free[resource] = total
@@ -40,8 +41,9 @@ def tetris(snapshot: Snapshot, work_weight: float) -> Plan:
             break
         if pick and stages[last].job != stages[row].job and _fits(snapshot, last, free, taken):
             gave_way[stages[last].job] = 1
-        turns[row] = turns[row] or pick - MOST_PICKS
-        together = _together(stages[row], taken[row])
+        if not taken[row]:
+            first_picks[row] = pick - MOST_PICKS  # Negative, so ahead of every key of `_rank`.
+        together = starting_together(stages[row], taken[row])
         _take(free, snapshot.demands[row], together)
         taken[row] += together
         last = row
@@ -49,7 +51,8 @@ def tetris(snapshot: Snapshot, work_weight: float) -> Plan:
     # What was picked goes first. The rest wait for room that is yet to free, of any kind.
     _rank(snapshot, snapshot.capacity, work_weight, keys)
     for row, stage in enumerate(stages):
-        keys[row] = turns[row] or keys[row]
+        if taken[row]:
+            keys[row] = first_picks[row]
         job_keys[stage.job] = snapshot.jobs[stage.job].work
     plan = plan_by_stage(snapshot, job_keys, keys)
     _keep_the_mix(snapshot, plan, gave_way, taken)
@@ -88,14 +91,9 @@ def _fits(snapshot: Snapshot, row: int, free: Floats, taken: Floats) -> bool:
     stage = snapshot.stages[row]
     fits: bool = taken[row] < stage.ready
     for resource in range(len(free)):
-        need = _together(stage, taken[row]) * snapshot.demands[row, resource]
+        need = starting_together(stage, taken[row]) * snapshot.demands[row, resource]
         fits &= need == 0 or need <= free[resource] + TINY
     return fits
-
-
-@inlined
-def _together(stage: Row, taken: float) -> float:
-    return float(max(1.0, stage.gang - stage.running - stage.finished - taken))
 
 
 @inlined

@@ -28,7 +28,7 @@ from sim.compiled import Floats, Floats32, inlined, kernel, subkernel
 HIDDEN = 16
 HEADS = ROLLOUT, EXPANSION = 0, 1
 SHIPPED = Path(__file__).with_name("guide.safetensors")
-FORMAT = WeightsFormat(
+WEIGHTS = WeightsFormat(
     "spear",
     FEATURE_VERSION,
     {
@@ -50,15 +50,15 @@ class Guide(NamedTuple):
 
 
 def guide_of(parameters: Floats32) -> Guide:
-    return Guide(**FORMAT.split(parameters))
+    return Guide(**WEIGHTS.split(parameters))
 
 
 def learned_guide() -> Guide:
-    return guide_of(FORMAT.load(SHIPPED))
+    return guide_of(WEIGHTS.load(SHIPPED))
 
 
 def no_guide() -> Guide:
-    return guide_of(np.zeros(FORMAT.size, np.float32))
+    return guide_of(np.zeros(WEIGHTS.size, np.float32))
 
 
 def critical_path_guide() -> Guide:

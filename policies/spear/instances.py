@@ -89,7 +89,8 @@ def _sparse_network(count: int, edges_each: float, rng: Generator) -> list[list[
     for parent, child in np.sort(rng.integers(count, size=(20 * count, 2))).tolist():
         if children.sum() >= edges_each * count:
             break
-        if children[parent] < 3 > len(parents[child]) and child >= 3 and not reaches[parent, child]:
+        has_room = children[parent] < 3 and len(parents[child]) < 3
+        if has_room and child >= 3 and not reaches[parent, child]:
             link(parent, child)
     return parents
 

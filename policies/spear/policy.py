@@ -7,7 +7,7 @@ import numpy as np
 
 from policies.builtin import Builtin, load_builtin
 from policies.spear.background import Errand, Searcher
-from policies.spear.guide import FORMAT, SHIPPED, Guide, guide_of
+from policies.spear.guide import SHIPPED, WEIGHTS, Guide, guide_of
 from policies.spear.live import LiveSearch
 from policies.spear.timetable import Timetable, amend, empty_timetable
 from policies.spear.tree import grow
@@ -71,7 +71,7 @@ def load_spear(name: str, search_cpu: float) -> Spear:
     count = name.partition(":")[2] or str(DEFAULT_ITERATIONS)
     if not (count.isascii() and count.isdigit() and len(count) < 10):
         raise InputError(f"unknown policy {name!r}; after spear: comes a number of iterations")
-    parameters = FORMAT.load(SHIPPED)
+    parameters = WEIGHTS.load(SHIPPED)
     guide, searcher = guide_of(parameters), Searcher(search_cpu)
     spear = Spear(name, digest_of(parameters), guide, int(count), searcher)
     replace(spear, iterations=1).plan(_one_task())  # Compiles its kernels.

@@ -18,7 +18,7 @@ from policies.schedules.problem import Problem
 from policies.spear import instances
 from policies.spear.features import describe, typical_span_s
 from policies.spear.gradient import key_gradient
-from policies.spear.guide import FORMAT, SHIPPED, critical_path_guide, keys_of
+from policies.spear.guide import SHIPPED, WEIGHTS, critical_path_guide, keys_of
 from sim.compiled import Floats32
 
 
@@ -48,7 +48,7 @@ class Network(torch.nn.Module):
         super().__init__()
         scales = {"hidden_weight": 0.3, "gate_weight": 0.02}
         self.tensors = torch.nn.ParameterList(
-            scales.get(name, 0.0) * torch.randn(shape) for name, shape in FORMAT.shapes.items()
+            scales.get(name, 0.0) * torch.randn(shape) for name, shape in WEIGHTS.shapes.items()
         )
 
     def forward(self, terms: torch.Tensor, traits: torch.Tensor) -> torch.Tensor:
@@ -126,7 +126,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=SHIPPED)
     out, recipe = parser.parse_args().out, Recipe()
-    FORMAT.save(out, train(recipe).vector(), asdict(recipe))
+    WEIGHTS.save(out, train(recipe).vector(), asdict(recipe))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import numpy as np
 from policies.schedules.builder import BACKWARDS, FORWARDS, Board, build, latest_first, new_board
 from policies.schedules.problem import Problem
 from sim.compiled import Floats, Indices, inlined, kernel
-from sim.keys import mix, uniforms
+from sim.keys import mix, normal, uniforms
 
 
 class Scratch(NamedTuple):
@@ -34,9 +34,8 @@ def new_scratch(problem: Problem) -> Scratch:
 
 @inlined
 def jitter(draw: int, row: int) -> float:
-    """A standard normal number."""
-    radius, angle = uniforms(mix(draw, row))
-    return math.sqrt(-2.0 * math.log(radius)) * math.cos(2.0 * math.pi * angle)
+    """The noise that this draw adds to the stage's key."""
+    return normal(mix(draw, row))
 
 
 @kernel
@@ -66,12 +65,13 @@ def redraw(
 def build_and_shift(scratch: Scratch, problem: Problem, give_up: float) -> float:
     """The cost of `scratch.order`, which is replaced if shifting makes it no worse.
 
-    A schedule that still costs more than `give_up` at the right is not shifted back.
+    A schedule that costs more than `give_up`, also once shifted right, is not shifted back.
     """
     board, order = scratch.board, scratch.order
     cost = build(board, problem, order, FORWARDS)
     latest_first(board, order, scratch.backward_order)
-    if build(board, problem, scratch.backward_order, BACKWARDS) > give_up < cost:
+    backward_cost = build(board, problem, scratch.backward_order, BACKWARDS)
+    if min(cost, backward_cost) > give_up:
         return cost
     latest_first(board, scratch.backward_order, scratch.shifted_order)
     shifted_cost = build(board, problem, scratch.shifted_order, FORWARDS)

@@ -157,6 +157,7 @@ def test_weights_survive_a_round_trip(tmp_path):
         ({}, {"feature_version": "1"}, "its feature_version is '1'"),
         ({"job_shortcut": np.zeros((1, 2), np.float32)}, {}, r"shortcut has shape \(1, 2\)"),
         ({"lift.hidden_bias": np.full(8, np.nan, np.float32)}, {}, "not finite"),
+        ({"lift.hidden_bias": np.full(8, 1e300)}, {}, "float64 values, not float32"),
     ],
 )
 def test_incompatible_weights_are_refused(tmp_path, tensors, metadata, cause):
@@ -168,6 +169,15 @@ def test_incompatible_weights_are_refused(tmp_path, tensors, metadata, cause):
 
     with pytest.raises(InputError, match=f"bad.safetensors: .*{cause}"):
         WEIGHTS.load(path)
+
+
+def test_weights_that_cannot_be_written_leave_nothing_behind(tmp_path):
+    (tmp_path / "taken").mkdir()
+
+    with pytest.raises(InputError, match="taken: cannot be written"):
+        WEIGHTS.save(tmp_path / "taken", WEIGHTS.load(SHIPPED), {})
+
+    assert [path.name for path in tmp_path.iterdir()] == ["taken"]
 
 
 def test_a_truncated_or_missing_file_is_refused(tmp_path):
