@@ -57,7 +57,11 @@ class Schedule:
 
 
 def plan_workload(workload: Workload, cluster: Cluster, policy: str, budget: Budget) -> Schedule:
-    """Each task takes its stage's mean duration. A policy that does not search is simulated."""
+    """Each task takes its stage's mean duration, or its limit if that is less.
+
+    A policy that does not search is simulated.
+    """
+    workload = replace(workload, jobs=[_ended_at_limits(job) for job in workload.jobs])
     problem = problem_of(workload, cluster)
     bound_s = lower_bound_s(problem)
     if search := _search_of(policy):
@@ -74,6 +78,13 @@ def prepare(policy: str) -> None:
     """Compile or load the policy's kernels, so that no budget is spent on that."""
     workload = Workload("", [Job("", 0.0, Dag((Stage("", 1.0, tasks=2),)))])
     plan_workload(workload, Cluster.of_slots(1), policy, Budget(iterations=1))
+
+
+def _ended_at_limits(job: Job) -> Job:
+    if all(stage.duration_s <= stage.limit_s for stage in job.dag.stages):
+        return job
+    stages = (replace(s, duration_s=min(s.duration_s, s.limit_s)) for s in job.dag.stages)
+    return replace(job, dag=replace(job.dag, stages=tuple(stages)))
 
 
 def _search_of(policy: str) -> Search | None:

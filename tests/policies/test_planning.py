@@ -44,7 +44,7 @@ def test_every_schedule_is_feasible_and_replays_in_the_engine(world, policy):
     )
     # The schedule's own bound is capped at its makespan, so it could not be caught out.
     end_s = workload.jobs[0].arrival_s + schedule.makespan_s
-    assert lower_bound_s(problem_of(workload, cluster)) <= end_s + INSTANTS_S
+    assert lower_bound_s(problem_of(schedule.workload, cluster)) <= end_s + INSTANTS_S
 
 
 @pytest.mark.parametrize(
@@ -78,6 +78,14 @@ def test_an_arrival_in_unix_time_changes_neither_makespan_nor_bound():
         return schedule.makespan_s, schedule.lower_bound_s
 
     assert planned(1.8e9) == planned(0.0) == (12, 12)
+
+
+@pytest.mark.parametrize("policy", ["spear", "fifo"])
+def test_a_task_ends_at_its_limit_as_it_does_in_the_simulator(policy):
+    workload = workload_of(Stage("cut", 100.0, limit_s=3.0), Stage("next", 1.0, parents=("cut",)))
+    schedule = plan_workload(workload, TWO_SLOTS, policy, Budget(iterations=1))
+    assert schedule.makespan_s == 4
+    assert [planned.stage.duration_s for planned in schedule.stages()] == [3, 1]
 
 
 def test_tasks_are_packed_on_nodes_and_not_into_their_sum():
