@@ -1,4 +1,8 @@
-"""What a policy of one's own is shown. These are public: a field may be added, never changed."""
+"""What a policy of one's own is shown.
+
+These are public, and a policy's tests may build them. So no field may change, and a new one needs
+a default.
+"""
 
 from dataclasses import dataclass, field, replace
 from operator import index
@@ -34,7 +38,7 @@ class Job:
     critical_path_s: float
     ready_stages: tuple[Stage, ...]
     """Longest critical path first."""
-    _handle: object = field(repr=False)
+    _handle: object = field(default_factory=object, repr=False)
     """The same in its limited copies."""
     _limit: int | None = field(default=None, repr=False)
 

@@ -64,6 +64,17 @@ def test_the_pages_policy_runs_in_the_simulator_and_in_a_daemon_that_is_up(insta
     assert [(job.job, job.soft_limit) for job in plan.jobs] == [("old", 2), ("short", 2)]
 
 
+def test_the_pages_policy_can_be_tried_on_jobs_built_from_public_fields():
+    page = {}
+    exec(POLICY_EXAMPLE, page)
+    alike = {"age_s": 10, "priority": 0, "ready_tasks": 1, "running_tasks": 0, "ready_stages": ()}
+    jobs = [Job(remaining_work_s=s, critical_path_s=s, task_share=0.25, **alike) for s in (9, 1)]
+
+    served = page["highest_ratio_first"](Snapshot(now_s=10, jobs=tuple(jobs)))
+
+    assert [job.remaining_work_s for job in served] == [1, 9]
+
+
 def test_the_pages_agent_prints_what_it_says(capsys):
     exec(ENVIRONMENT_EXAMPLE, {})
 
@@ -136,7 +147,7 @@ def test_a_job_kept_from_an_earlier_call_is_refused(snapshot):
     policy = Extension("own", lambda seen: kept.append(seen.jobs[0]) or kept[:1])
     policy.plan(snapshot)
 
-    assert "earlier snapshot" in attempt(policy, snapshot).detail
+    assert "of this snapshot" in attempt(policy, snapshot).detail
 
 
 @pytest.mark.parametrize(

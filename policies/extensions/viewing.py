@@ -51,7 +51,7 @@ class Viewing:
 
     def _row_of(self, handle: object) -> int:
         if handle not in self._rows:
-            raise ValueError("a job or stage of an earlier snapshot cannot be served")
+            raise ValueError("only the jobs and stages of this snapshot can be served")
         return self._rows[handle]
 
     def _ready_stages(self) -> list[list[views.Stage]]:
@@ -74,10 +74,8 @@ class Viewing:
         return of_jobs
 
     def _jobs(self, ready_stages: list[list[views.Stage]]) -> tuple[views.Job, ...]:
-        handles = [object() for _ in ready_stages]
-        self._rows.update((handle, row) for row, handle in enumerate(handles))
         facts = enumerate(self._snapshot.jobs[_JOB_COLUMNS].tolist())
-        return tuple(
+        jobs = tuple(
             views.Job(
                 age_s=max(0.0, self._snapshot.now_s - submitted_s),
                 priority=priority,
@@ -87,7 +85,8 @@ class Viewing:
                 task_share=task_share,
                 critical_path_s=path_s,
                 ready_stages=tuple(ready_stages[row]),
-                _handle=handles[row],
             )
             for row, (submitted_s, priority, ready, running, work, task_share, path_s) in facts
         )
+        self._rows.update((job._handle, row) for row, job in enumerate(jobs))
+        return jobs
