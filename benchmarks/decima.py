@@ -20,7 +20,6 @@ from benchmarks.common import (
 from policies.builtin import Builtin, load_builtin, tuned_rule
 from policies.simulation import simulate
 from policies.training import courses
-from policies.training.episodes import works_of
 from policies.training.evolution import as_policy
 from policies.training.recipe import Budget, Recipe, train
 from policies.training.tuning import tune
@@ -29,6 +28,7 @@ from sim.engine import Knowledge, Script, pack
 from sim.results import Results
 from sim.traces import read_workload
 from sim.traces.alibaba import MACHINE
+from sim.work import cluster_seconds
 from sim.workload import Job, Workload
 
 Shift = Callable[[int], tuple[Script, Knowledge]]
@@ -65,7 +65,7 @@ def arriving(jobs: Sequence[Job], cluster: Cluster, knowledge: Knowledge) -> Shi
         random = np.random.default_rng(seed)
         drawn = [replace(jobs[row], arrival_s=0.0) for row in random.integers(len(jobs), size=200)]
         script = pack(Workload("drawn", drawn), cluster)
-        gaps_s = random.exponential(works_of(script).mean() / 0.85, len(drawn))
+        gaps_s = random.exponential(cluster_seconds(script).mean() / 0.85, len(drawn))
         script.arrivals["arrival_s"] = np.cumsum(gaps_s)
         return script, knowledge
 
@@ -97,7 +97,7 @@ def trace_shifts(arguments: argparse.Namespace) -> Iterator[tuple[str, Shift]]:
     dags = {}
     if arguments.alibaba:
         jobs = read_workload(arguments.alibaba).jobs
-        modest = [_as_replayed(job) for job in jobs if job.dag.tasks <= 2000]
+        modest = [job for job in jobs if job.dag.tasks <= 2000]
         dags["Alibaba"] = modest, Cluster((NodeGroup(2, MACHINE),))
     if arguments.wfformat:
         jobs = [job for path in arguments.wfformat for job in read_workload(path).jobs]
@@ -114,12 +114,6 @@ def trace_shifts(arguments: argparse.Namespace) -> Iterator[tuple[str, Shift]]:
             return pack(part, log.cluster), Knowledge.HISTORY
 
         yield f"{arguments.swf.name} in tenths, history", tenth
-
-
-def _as_replayed(job: Job) -> Job:
-    """With the durations that its tasks will have, so the load and exact knowledge are true."""
-    stages = [replace(s, duration_s=min(s.duration_s, s.limit_s)) for s in job.dag.stages]
-    return replace(job, dag=replace(job.dag, stages=tuple(stages)))
 
 
 def fine_tuned(tpch: Tpch, out: Path, steps: int) -> tuple[Builtin, Builtin]:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
 from policies.training.evolution import Evolution
+from policies.weights import write_tensors
 from sim.compiled import Floats32
 from sim.errors import InputError
 
@@ -43,9 +43,7 @@ class Checkpoint:
             "settings": self.settings,
             "progress": json.dumps(progress),
         }
-        partial = path.with_name(f"{path.name}.partial")
-        partial.write_bytes(save(tensors, metadata))
-        partial.replace(path)
+        write_tensors(path, tensors, metadata)
 
     @classmethod
     def load(cls, path: Path, settings: str) -> "Checkpoint":
@@ -54,12 +52,16 @@ class Checkpoint:
             with safe_open(path, "numpy") as file:  # type: ignore[no-untyped-call,unused-ignore]
                 metadata = file.metadata() or {}
                 tensors = {name: file.get_tensor(name).copy() for name in list(file.keys())}
-        except (OSError, SafetensorError) as error:
+        except (OSError, SafetensorError, TypeError) as error:
             raise InputError(f"{path}: not a checkpoint ({error}); {advice}") from None
-        found = metadata.get("format_version"), metadata.get("settings")
-        if found != (str(FORMAT_VERSION), settings):
+        if metadata.get("format_version") != str(FORMAT_VERSION):
+            raise InputError(f"{path}: not a checkpoint that this schedd reads; {advice}")
+        if metadata.get("settings") != settings:
             raise InputError(f"{path}: it is from a run with other data or settings; {advice}")
-        steps, spent_s, validations = json.loads(metadata["progress"])
-        best = tensors.pop("best")
-        evolution = Evolution(**tensors, steps=steps)
-        return cls(settings, evolution, best, [Validation(*each) for each in validations], spent_s)
+        try:
+            steps, spent_s, scores = json.loads(metadata["progress"])
+            best = tensors.pop("best")
+            evolution = Evolution(**tensors, steps=steps)
+            return cls(settings, evolution, best, [Validation(*each) for each in scores], spent_s)
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{path}: it is damaged ({error!r}); {advice}") from None

@@ -10,7 +10,14 @@ import numpy as np
 from policies.builtin import load_builtin
 from policies.memory import new_memory
 from policies.simulation import simulate
-from policies.training.episodes import Episode, Generated, Purpose, Source, with_fresh_arrivals
+from policies.training.episodes import (
+    CLUSTERS,
+    Episode,
+    Generated,
+    Purpose,
+    Source,
+    with_fresh_arrivals,
+)
 from sim.compiled import Table
 from sim.engine import Knowledge, Script
 
@@ -22,6 +29,8 @@ WINDOW_TASKS, WINDOW_JOBS = 30_000, (12, 300)
 """A rollout runs consecutive jobs with about this many tasks, within these bounds."""
 LOAD_JITTER = 0.15
 """Arrivals come up to this much faster or slower, or a short trace would be learned by heart."""
+RUNS, RUNS_OF_A_WHOLE_STRETCH = 100, 10
+"""How many episodes pick the weights, or judge them."""
 MOST_MEMORY = 2**16
 
 
@@ -37,18 +46,16 @@ class Course:
 
 
 def generated(seed: int) -> Course:
-    purposes = Purpose.TRAINING, Purpose.VALIDATION, Purpose.EVALUATION
-    training, validation, held_out = (Generated(purpose, seed) for purpose in purposes)
-    return Course("generated", training, validation, held_out, 400, 400)
+    training, validation, held_out = (Generated(purpose, seed) for purpose in Purpose)
+    return Course("generated", training, validation, held_out, CLUSTERS, CLUSTERS)
 
 
 def of_jobs(script: Script, knowledge: Knowledge, seed: int) -> Course:
     """The script's jobs on fresh arrivals. What is held out is other arrivals of the same jobs."""
     jobs = Episode(script, knowledge, seed, _memory_for(script, knowledge))
     _remember(jobs)
-    purposes = Purpose.TRAINING, Purpose.VALIDATION, Purpose.EVALUATION
-    training, validation, held_out = (_FreshArrivals(jobs, purpose) for purpose in purposes)
-    return Course(_digest(script, knowledge), training, validation, held_out, 100, 100)
+    training, validation, held_out = (_FreshArrivals(jobs, purpose) for purpose in Purpose)
+    return Course(_digest(script, knowledge), training, validation, held_out, RUNS, RUNS)
 
 
 def of_trace(script: Script, knowledge: Knowledge, seed: int) -> Course:
@@ -68,9 +75,14 @@ def of_trace(script: Script, knowledge: Knowledge, seed: int) -> Course:
         end = min(cuts[-3], first + len(stretch.script.arrivals) + length - 1)
         part = script._replace(arrivals=script.arrivals[first:end])
         training.append(_Windows(stretch._replace(script=part), length))
-    whole = _Windows(held_out, len(held_out.script.arrivals))
-    name = _digest(script, knowledge)
-    return Course(name, _InTurn(training), _Windows(validation, length), whole, 100, 10)
+    return Course(
+        name=_digest(script, knowledge),
+        training=_InTurn(training),
+        validation=_Windows(validation, length),
+        held_out=_Windows(held_out, len(held_out.script.arrivals)),
+        validation_runs=RUNS,
+        held_out_runs=RUNS_OF_A_WHOLE_STRETCH,
+    )
 
 
 def together(courses: Sequence[Course]) -> Course:

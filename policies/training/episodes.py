@@ -12,10 +12,11 @@ import numpy as np
 from policies.builtin import load_builtin
 from policies.memory import new_memory
 from policies.simulation import simulate
-from sim.compiled import TINY, Floats, Table
+from sim.compiled import TINY, Table
 from sim.engine import Knowledge, Script, pack
 from sim.generator import Scenario, generate
 from sim.hpc_generator import Site, generate_log
+from sim.work import cluster_seconds
 from sim.workload import Workload
 
 CLUSTERS = 400
@@ -52,13 +53,15 @@ class Generated:
 
     def __call__(self, index: int) -> Episode:
         random = np.random.default_rng([self.purpose, self.seed, index, 1])
-        return with_fresh_arrivals(_cluster(self.purpose, self.seed, index % CLUSTERS), random)
+        return with_fresh_arrivals(
+            _generated_cluster(self.purpose, self.seed, index % CLUSTERS), random
+        )
 
 
 def with_fresh_arrivals(episode: Episode, random: np.random.Generator) -> Episode:
     """Jobs drawn from the episode's, at anything from a light load to all at once."""
     script, draw = episode.script, random.random()
-    works = works_of(script)
+    works = cluster_seconds(script)
     # It takes more jobs to fill a cluster if each can use only a little of it.
     alone_s = script.dags["alone_s"][script.arrivals["dag"]]
     breadth = max(TINY, works.mean()) / max(TINY, alone_s.mean())
@@ -79,16 +82,8 @@ def with_fresh_arrivals(episode: Episode, random: np.random.Generator) -> Episod
     return episode._replace(script=script._replace(arrivals=arrivals), seed=seed)
 
 
-def works_of(script: Script) -> Floats:
-    """Each job's, in cluster-seconds."""
-    shares = (script.demands / script.capacity.clip(min=TINY)).max(axis=1)
-    of_stages = script.stages["tasks"] * script.stages["duration_s"] * shares
-    works: Floats = np.add.reduceat(of_stages, script.dags["first_stage"])[script.arrivals["dag"]]
-    return works
-
-
 @functools.lru_cache(4 * CLUSTERS)
-def _cluster(purpose: Purpose, seed: int, index: int) -> Episode:
+def _generated_cluster(purpose: Purpose, seed: int, index: int) -> Episode:
     random = np.random.default_rng([purpose, seed, index])
     workload, knowledge = _workload(random, int(random.integers(2**62)))
     assert workload.cluster

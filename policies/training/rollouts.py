@@ -1,6 +1,5 @@
 """Runs policies on episodes, on this machine's cores."""
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from enum import IntEnum
@@ -12,6 +11,7 @@ from policies.builtin import Builtin
 from policies.simulation import simulate
 from policies.training.episodes import Source
 from sim.compiled import TINY, Floats
+from sim.cores import usable_cores
 from sim.results import SLOWDOWN_BOUND_S, Results
 
 
@@ -36,8 +36,7 @@ Rollouts: TypeAlias = Callable[[Source, Sequence[Trial]], Floats]
 
 
 def on_all_cores(source: Source, trials: Sequence[Trial]) -> Floats:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with ThreadPoolExecutor(cores) as pool:
+    with ThreadPoolExecutor(usable_cores()) as pool:
         return np.array(list(pool.map(lambda trial: costs_of(source, trial), trials)))
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from schedd.whatif.runs import Run
-from schedd.whatif.usage import task_seconds
 from sim.compiled import Floats
+from sim.work import task_seconds
 from sim.workload import Workload
 
 SHORTEST_S = 1e-3

@@ -6,6 +6,7 @@ import numpy as np
 
 from sim.compiled import TINY, Floats
 from sim.engine import Script, World
+from sim.work import task_seconds
 
 MOST_LOGGED_TASKS = 5_000_000
 """They take 200 MB. Past that, each job's work is spread evenly from its start to its end."""
@@ -23,14 +24,6 @@ class Usage(NamedTuple):
 
 def can_log_launches(script: Script) -> bool:
     return bool(script.dags["tasks"][script.arrivals["dag"]].sum() <= MOST_LOGGED_TASKS)
-
-
-def task_seconds(script: Script, weights: Floats | float = 1.0) -> Floats:
-    """[job]: the sum of its tasks' durations, each times its stage's weight."""
-    stages = script.stages
-    of_stages = stages["tasks"] * np.minimum(stages["duration_s"], stages["limit_s"]) * weights
-    of_dags: Floats = np.add.reduceat(of_stages, script.dags["first_stage"])
-    return of_dags[np.asarray(script.arrivals["dag"], np.intp)]
 
 
 def scarcest_resource(script: Script) -> int:

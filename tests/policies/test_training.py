@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from safetensors import safe_open
+from safetensors.numpy import load, save
 
 from policies.builtin import load_builtin, tuned_rule
 from policies.decima.weights import SHIPPED, WEIGHTS
@@ -95,6 +96,33 @@ def test_a_run_that_is_cut_off_resumes_and_ends_where_an_unbroken_one_does(cours
     for other in (replace(chosen, seed=2), replace(chosen, course=other_data)):
         with pytest.raises(InputError, match="other data or settings"):
             train(other, budget, tmp_path / "resumed")
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [({"format_version": "3"}, "that this schedd reads"), ({"progress": "[1"}, "it is damaged")],
+)
+def test_a_checkpoint_that_cannot_be_resumed_is_refused_and_kept(course, tmp_path, damage, cause):
+    chosen, path = Recipe(course, start.blank(0)), tmp_path / "out.checkpoint"
+    train(chosen, Budget(steps=0), tmp_path / "out")
+    with safe_open(path, "numpy") as file:
+        metadata = file.metadata() | damage
+    damaged = save(load(path.read_bytes()), metadata)
+    path.write_bytes(damaged)
+
+    with pytest.raises(InputError, match=cause):
+        train(chosen, Budget(steps=1), tmp_path / "out")
+
+    assert path.read_bytes() == damaged
+
+
+def test_fresh_arrivals_go_by_the_time_that_tasks_run_and_not_the_time_logged():
+    def arrivals_s(stage):
+        script = pack(Workload("one", [Job("job", 0.0, Dag((stage,)))]), Cluster.of_slots(2))
+        source = courses.of_jobs(script, Knowledge.EXACT, 0).training
+        return [source(index).script.arrivals["arrival_s"].tolist() for index in range(5)]
+
+    assert arrivals_s(Stage("0", 1000.0, limit_s=5.0)) == arrivals_s(Stage("0", 5.0))
 
 
 def test_time_spent_before_a_resume_counts_against_the_budget(course, tmp_path):
