@@ -1,4 +1,4 @@
-"""Lifelike workloads: Spark-style queries, and the other kinds of job in `sim.lifelike`.
+"""Lifelike workloads: Spark-style queries, and the other kinds of job in `sim.job_kinds`.
 
 Queries are trees of scans and shuffles, and recur at several input sizes. The distributions
 follow summary statistics of profiled TPC-H runs: 4 to 18 stages, two in five of them scans,
@@ -12,7 +12,7 @@ from typing import Literal
 import numpy as np
 
 from sim.cluster import Cluster, NodeGroup
-from sim.lifelike import profiled, with_needs, workflow
+from sim.job_kinds import profiled, with_needs, workflow
 from sim.workload import Dag, Job, Stage, Workload
 
 SHUFFLE_PARTITIONS = 200

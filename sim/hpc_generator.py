@@ -91,7 +91,7 @@ def generate_log(site: Site, jobs: int, seed: int) -> Workload:
     return Workload(f"hpc-{seed}", named, Cluster.of_slots(site.processors), exact=False)
 
 
-def round_request_s(needed_s: float, longest_s: float) -> float:
+def _round_request_s(needed_s: float, longest_s: float) -> float:
     index = min(bisect.bisect_left(ROUND_TIMES_S, needed_s), len(ROUND_TIMES_S) - 1)
     return min(ROUND_TIMES_S[index], longest_s)
 
@@ -132,7 +132,7 @@ def _new_program(site: Site, name: str, luck: random.Random) -> _Program:
     needed_s = max(usual_s, 2 * MINUTE_S) * (1 + luck.lognormvariate(0, 1.4))
     if luck.random() < 0.05:
         needed_s = longest_s
-    requested_s = round_request_s(needed_s, longest_s)
+    requested_s = _round_request_s(needed_s, longest_s)
     return _Program(name, processors, usual_s, luck.uniform(0.05, 1.3), requested_s)
 
 
@@ -143,7 +143,9 @@ def _varied(site: Site, program: _Program, luck: random.Random) -> _Program:
     return program._replace(
         processors=processors,
         usual_s=program.usual_s * growth,
-        requested_s=round_request_s(0.8 * program.requested_s * growth, site.longest_s(processors)),
+        requested_s=_round_request_s(
+            0.8 * program.requested_s * growth, site.longest_s(processors)
+        ),
     )
 
 

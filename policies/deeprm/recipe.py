@@ -14,7 +14,7 @@ from policies.deeprm.network import RANK
 from policies.deeprm.policy import OBJECTIVES, WEIGHTS, shipped
 from policies.guard import Guard
 from policies.memory import new_memory
-from policies.optimiser import Settings, minimise
+from policies.training.optimiser import Settings, minimise
 from sim import generator
 from sim.compiled import Floats32
 from sim.engine import Knowledge, Script, new_world, pack

@@ -8,10 +8,10 @@ import numpy as np
 
 from policies.builtin import load_builtin
 from policies.memory import new_memory
-from policies.optimiser import Settings, minimise
 from policies.placement.placers import SHIPPED, WEIGHTS, load_placer
 from policies.placement.workloads import random_workload
 from policies.simulation import run
+from policies.training.optimiser import Settings, minimise
 from sim.compiled import Floats32
 from sim.engine import Knowledge, Script, new_world, pack
 

@@ -1,4 +1,6 @@
 """What would each policy have done with this trace, and how far can that be trusted?
 
 workload, question -> Setup -> a Run for each policy -> accuracy, interval -> Verdict
+
+`study.conduct` takes those steps.
 """

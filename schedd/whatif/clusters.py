@@ -76,7 +76,9 @@ def _node_group(spec: str) -> NodeGroup:
             raise InputError(f"it must start with a count from 1 to {MOST_NODES}, as in 8:cpu=16")
         resources = {}
         for amount in amounts.split(",") if amounts else ():
-            if not (match := _AMOUNT.fullmatch(amount)) or match[1] in resources:
+            if not (match := _AMOUNT.fullmatch(amount)):
+                raise InputError(f"{amount!r} is not like cpu=16 or memory=64Gi (Ki, Mi, Gi or Ti)")
+            if match[1] in resources:
                 raise InputError("name each resource once, as in 8:cpu=16,memory=64Gi")
             resources[match[1]] = float(match[2]) * _SUFFIXES[match[3]]
         return NodeGroup(int(count), resources)

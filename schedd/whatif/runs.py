@@ -38,18 +38,19 @@ class Run:
         return self.results.jct_s[self.scenario.counted]
 
 
-def run(contender: Contender, scenario: Scenario, question: Question, use: bool = False) -> Run:
-    """With `use`, also record how much of the cluster was in use over time."""
+def run(
+    contender: Contender, scenario: Scenario, question: Question, with_usage: bool = False
+) -> Run:
     memory = new_memory()
     if earlier := question.earlier:
         with located(earlier.name):
             if question.changes.slots:
                 earlier = question.changes.of_cluster(earlier).workload
             memory = simulation.memory_of(pack(earlier, largest(scenario.cluster)), question.seed)
-    logged = use and can_log_launches(scenario.script)
+    logged = with_usage and can_log_launches(scenario.script)
     placer = load_placer(question.placement)
     world = new_world(scenario.script, contender.knowledge, question.seed, logged, placer)
     policy = load_policy(contender.policy)  # Afresh, as a policy may have state.
     guard = question.guard._replace(enabled=contender.guarded)
     results = simulation.run(world, policy, guard, memory)
-    return Run(contender, scenario, results, usage_of(world) if use else None)
+    return Run(contender, scenario, results, usage_of(world) if with_usage else None)

@@ -9,9 +9,9 @@ import numpy as np
 from schedd.whatif import accuracy
 from schedd.whatif.accuracy import EstimatorError, SimulatorError
 from schedd.whatif.assumptions import assumptions_of
+from schedd.whatif.fewest import Sizing, size_for
 from schedd.whatif.runs import Run, run
 from schedd.whatif.setup import Setup
-from schedd.whatif.sizing import Sizing, size_for
 from schedd.whatif.verdict import Verdict, judge
 from sim.engine import Knowledge
 from sim.errors import located

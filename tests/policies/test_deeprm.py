@@ -14,8 +14,8 @@ from policies.deeprm.policy import WEIGHTS, DeepRM
 from policies.deeprm.recipe import train
 from policies.guard import Guard
 from policies.memory import new_memory
-from policies.optimiser import Settings, minimise
 from policies.simulation import simulate
+from policies.training.optimiser import Settings, minimise
 from sim.engine import Knowledge, new_world, pack
 from sim.errors import InputError
 from tests.builders import logged_run, progressed, snapshot_of, stage, submitted, worlds

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from policies.catalog import load_policy
-from policies.optimiser import Settings
 from policies.placement.placers import PLACEMENTS, SHIPPED, WEIGHTS, load_placer, place
 from policies.placement.recipe import train
 from policies.placement.workloads import random_workload
 from policies.simulation import run
+from policies.training.optimiser import Settings
 from sim.engine import Knowledge, new_world, pack
 from sim.errors import InputError
 from sim.placer import FINALISTS

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from policies.simulation import simulate as run_policy
 from schedd.whatif.assumptions import assumptions_of
+from schedd.whatif.fewest import MOST_GROWTH, smallest
 from schedd.whatif.scenario import Changes
 from schedd.whatif.setup import Question, set_up
-from schedd.whatif.sizing import MOST_GROWTH, smallest
 from sim.cluster import Cluster, NodeGroup, Resize
 from sim.engine import pack
 from sim.errors import InputError
@@ -107,7 +107,7 @@ def test_load_speeds_up_arrivals_and_resizes_alike():
     [
         (PODS, {"nodes": ["many"]}, "must start with a count"),
         (PODS, {"nodes": ["0:cpu=4"]}, "must start with a count"),
-        (PODS, {"nodes": ["2:cpu=lots"]}, "name each resource once"),
+        (PODS, {"nodes": ["2:memory=64G"]}, "'memory=64G' is not like cpu=16 or memory=64Gi"),
         (PODS, {"nodes": ["2:cpu=1,cpu=2"]}, "name each resource once"),
         (PODS, {"nodes": ["2:cpu=1e999"]}, "finite"),
         (PODS, {"nodes": ["2:cpu=4"]}, "can never fit"),

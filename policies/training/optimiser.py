@@ -1,7 +1,7 @@
-"""Evolution strategies (Salimans et al., 2017) for a small vector of weights, in NumPy alone.
+"""The evolution strategies of `evolution`, for any cost function and a run of known length.
 
-Each step nudges the weights in random directions, runs both signs of each nudge on the same
-episode, and moves towards the lower cost. The policy that is trained is the one that is served.
+Knowing the length, it can take Adam's steps at a rate that falls to zero. `evolution` cannot, since
+its runs are stopped and resumed at any step. Shipped weights depend on every line of each.
 """
 
 import sys
