@@ -5,6 +5,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import pickle
 import re
 import shutil
 import tempfile
@@ -14,7 +15,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import UserProvidedCacheLocator
+from numba.core.caching import FunctionCache, UserProvidedCacheLocator
 from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -67,8 +68,11 @@ def _cache_root() -> Path:
 
 
 def _temporary_copy(root: Path) -> Path:
-    """Numba will not read a cache that it cannot write, such as one built into an image."""
-    copy = Path(tempfile.mkdtemp(prefix="schedd-kernels-"))
+    """Of a cache that cannot be written, such as an image's, so that processes can add to it."""
+    try:
+        copy = Path(tempfile.mkdtemp(prefix="schedd-kernels-"))
+    except OSError:
+        return root
     atexit.register(shutil.rmtree, copy, ignore_errors=True)
     with contextlib.suppress(OSError):
         for file in root.glob("**/*.nb[ci]"):
@@ -93,6 +97,32 @@ class _Locator(UserProvidedCacheLocator):  # type: ignore[misc]
         """Numba would add the source's path, and so compile again for every checkout."""
         return ""
 
+    def ensure_cache_path(self) -> None:
+        """Numba would refuse the kernel if it could not write here."""
+        with contextlib.suppress(OSError):
+            super().ensure_cache_path()
+
+
+class KernelCache(FunctionCache):  # type: ignore[misc]
+    """A full disk or a file that is cut short costs a compile, and nothing more."""
+
+    failing = False
+    """Whether the last kernel that was compiled could not be saved."""
+
+    def load_overload(self, signature: object, context: object) -> object:
+        try:
+            return super().load_overload(signature, context)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: object, compiled: object) -> None:
+        KernelCache.failing = True
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(signature, compiled)
+            KernelCache.failing = False
+
 
 def _compile(function: Function, **options: bool) -> Function:
     # These are global settings, read at decoration: leave them as the user had them.
@@ -102,8 +132,9 @@ def _compile(function: Function, **options: bool) -> Function:
     config.CACHE_LOCATOR_CLASSES = f"{__name__}._Locator"
     try:
         # No fastmath: a plan must not depend on which caller a kernel was inlined into.
-        jit = numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True, **options)
-        return cast(Function, jit(function))
+        compiled = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+        compiled._cache = KernelCache(function)
+        return cast(Function, compiled)
     finally:
         config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = users_settings
 
