@@ -35,6 +35,8 @@ def reserve_for_first_blocked(snapshot: Snapshot, entries: Table) -> None:
 @subkernel
 def room_expected_at_s(snapshot: Snapshot, row: int) -> float:
     """When running tasks will have freed enough for the stage's next task or gang, if ever."""
+    if not _fits_when_idle(snapshot, row, 0.0):
+        return math.inf  # Before any work on all stages, since every one of them may ask.
     return _room_at_s(snapshot, row, _free_room(snapshot), np.zeros(len(snapshot.stages)))
 
 
@@ -47,10 +49,10 @@ def starting_together(stage: Row, starting: float) -> int:
 @subkernel
 def _room_at_s(snapshot: Snapshot, row: int, free: Floats, starting: Floats) -> float:
     """`starting` counts each stage's tasks that are about to start, and `free` allows for them."""
+    if not _fits_when_idle(snapshot, row, starting[row]):
+        return math.inf
     demand = snapshot.demands[row]
     together = starting_together(snapshot.stages[row], starting[row])
-    if _tasks_fitting(demand, snapshot.capacity, together) < together:
-        return math.inf
 
     # Each stage gives room back twice: for its running tasks, and for those about to start.
     ends_s, tasks = np.empty(2 * len(starting)), np.empty(2 * len(starting))
@@ -80,6 +82,12 @@ def _free_room(snapshot: Snapshot) -> Floats:
         for resource in range(len(free)):
             free[resource] -= stage.running * snapshot.demands[row, resource]
     return free
+
+
+@inlined
+def _fits_when_idle(snapshot: Snapshot, row: int, starting: float) -> bool:
+    together = starting_together(snapshot.stages[row], starting)
+    return _tasks_fitting(snapshot.demands[row], snapshot.capacity, together) == together
 
 
 @inlined
