@@ -5,7 +5,6 @@ Each log is written to a temporary folder and read in a process of its own.
 
 import json
 import multiprocessing
-import re
 import sys
 import tempfile
 import time
@@ -14,6 +13,7 @@ from pathlib import Path
 
 import cramjam
 
+from benchmarks.memory import peak_mb
 from sim.traces import spark
 
 # Jobs, tasks in each, and the metrics logged with each task. Real tasks log 10 to 100.
@@ -69,9 +69,7 @@ def measure(path: Path) -> tuple[int, float, float]:
     started_s = time.process_time()
     workload = spark.read(path)
     cpu_s = time.process_time() - started_s
-    # getrusage would report the parent's peak, which a child inherits.
-    (peak_kib,) = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return sum(job.dag.tasks for job in workload.jobs), cpu_s, int(peak_kib) * 1024 / 1e6
+    return sum(job.dag.tasks for job in workload.jobs), cpu_s, peak_mb()
 
 
 def main() -> None:
@@ -82,10 +80,10 @@ def main() -> None:
             path = Path(folder, "log.zstd")
             size = write_log(path, jobs, tasks, metrics)
             with multiprocessing.get_context("spawn").Pool(1) as pool:
-                tasks_read, cpu_s, peak_mb = pool.apply(measure, [path])
+                tasks_read, cpu_s, used_mb = pool.apply(measure, [path])
         if tasks_read != jobs * tasks:
             sys.exit(f"read {tasks_read} of {jobs * tasks} tasks")
-        print(f"| {jobs:,} | {tasks_read:,} | {size / 1e6:,.0f} | {peak_mb:.0f} | {cpu_s:.1f} |")
+        print(f"| {jobs:,} | {tasks_read:,} | {size / 1e6:,.0f} | {used_mb:.0f} | {cpu_s:.1f} |")
 
 
 if __name__ == "__main__":

@@ -79,7 +79,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("logs", type=Path, nargs="*", help="default: twenty generated logs")
     paths = parser.parse_args().logs
-    print_logs(paths) if paths else print_generated()
+    if paths:
+        print_logs(paths)
+    else:
+        print_generated()
 
 
 if __name__ == "__main__":

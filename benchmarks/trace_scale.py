@@ -7,7 +7,6 @@ so varied that few jobs can share a DAG, which is the dearest case.
 import argparse
 import multiprocessing
 import random
-import re
 import tempfile
 import time
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.memory import peak_mb
 from sim.traces import read_workload
 
 
@@ -73,8 +73,7 @@ def measure(path: Path, jobs: int) -> str:
     started_s = time.process_time()
     assert len(read_workload(path).jobs) == jobs
     cpu_s = time.process_time() - started_s
-    peak_kb = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-    return f"{cpu_s:.1f} s, {peak_kb / 1024:,.0f} MB"
+    return f"{cpu_s:.1f} s, {peak_mb():,.0f} MB"
 
 
 def main() -> None:

@@ -8,7 +8,6 @@ import argparse
 import gc
 import itertools
 import random
-import re
 import signal
 import sys
 import tempfile
@@ -20,6 +19,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import print_markdown
+from benchmarks.memory import peak_mb
 from schedd.kube import names
 from tests.helm.rig import Rig, open_rig
 from tests.helm.stand_ins.containers import Container
@@ -130,8 +130,7 @@ def _spread(values: list[float], percentiles: list[int], scale: float, unit: str
 
 
 def _peak_memory(replica: Container) -> str:
-    status = Path(f"/proc/{replica.process.pid}/status").read_text()
-    return f"{int(re.findall(r'VmHWM:[^0-9]*([0-9]+)', status)[0]) / 1000:.0f} MB"
+    return f"{peak_mb(replica.process.pid):.0f} MB"
 
 
 if __name__ == "__main__":

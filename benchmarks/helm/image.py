@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.common import print_markdown
+from benchmarks.memory import peak_mb
 from tests.support import ROOT, free_port, run_schedd, wait_until
 
 PREFIX = "/opt/schedd"
@@ -101,16 +102,15 @@ def serve(image: Image, scratch: Path) -> dict[str, str]:
             run_schedd("replay", DEMO, "--target", target).check_returncode()
             for command in (["jobs"], ["mode", "off"]):
                 assert image.start(*command, "--target", target).wait() == 0
-            status = Path(f"/proc/{daemon.pid}/status").read_text()
+            used_mb = peak_mb(daemon.pid)
             compiled = _kernels(volume) - _kernels(image.root)
         finally:
             daemon.terminate()
     assert daemon.returncode == 0
-    peak_mb = int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1000
     return {
         "Start to ready": f"{ready_s:.1f} s",
         "Kernels compiled at run time": str(compiled),
-        "Peak memory": f"{peak_mb:.0f} MB",
+        "Peak memory": f"{used_mb:.0f} MB",
     }
 
 

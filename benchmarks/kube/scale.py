@@ -7,15 +7,14 @@ end and others are released throughout.
 import http.client
 import json
 import queue
-import re
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks.common import print_markdown
 from benchmarks.kube.harness import fresh_bed
+from benchmarks.memory import peak_mb
 from tests.kube.bed import Bed
 from tests.kube.objects import pod
 from tests.kube.stand_ins.client import Seen, pod_path
@@ -43,11 +42,10 @@ def main() -> None:
             held = "schedd_kubernetes_gated_pods"
             wait_until(lambda: daemon.metric(held) == WAITING + RELEASES, "the first list", 120)
             calls_s = _schedule(bed, daemon, team, nodes)
-            status = Path(f"/proc/{daemon.process.pid}/status").read_text()
-    peak_mb = int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1000
+            used_mb = peak_mb(daemon.process.pid)
     figures = [f"{1000 * seconds:.1f} ms" for seconds in np.percentile(calls_s, [50, 99, 100])]
     header = "Extender calls", "Median", "p99", "Longest", "Peak memory"
-    print_markdown(header, [[f"{len(calls_s):,}", *figures, f"{peak_mb:.0f} MB"]])
+    print_markdown(header, [[f"{len(calls_s):,}", *figures, f"{used_mb:.0f} MB"]])
 
 
 def _schedule(bed: Bed, daemon: Daemon, team: str, nodes: list[str]) -> list[float]:

@@ -8,20 +8,20 @@ NODES = 8
 NODE_CPU = 4
 
 
-def mixed_jobs(seed: int, count: int, load: float, prefix: str = "dag") -> list[Job]:
+def mixed_jobs(seed: int, count: int, load: float) -> list[Job]:
     """Poisson arrivals that bring `load` times the work that the cluster can do."""
     random = np.random.default_rng(seed)
     dags = [_dag(random) for _ in range(count)]
     gaps = random.exponential(size=count)
-    span_s = sum(map(core_seconds, dags)) / (load * NODES * NODE_CPU)
+    span_s = sum(map(_core_seconds, dags)) / (load * NODES * NODE_CPU)
     arrivals_s = (gaps.cumsum() - gaps[0]) / gaps.sum() * span_s
     return [
-        Job(f"{prefix}-{_letters(index)}", float(arrival_s), dag)
+        Job(f"dag-{_letters(index)}", float(arrival_s), dag)
         for index, (arrival_s, dag) in enumerate(zip(arrivals_s, dags, strict=True))
     ]
 
 
-def core_seconds(dag: Dag) -> float:
+def _core_seconds(dag: Dag) -> float:
     return sum(sum(stage.recorded_s) * stage.resources["cpu"] for stage in dag.stages)
 
 
