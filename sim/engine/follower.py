@@ -44,7 +44,8 @@ def _serve(world: World, entry: Row, walk: int) -> None:
     limit = job.soft_limit if walk == UNDER_SOFT_LIMIT else job.hard_limit
     demand = script.demands[stage.spec]
     # The reserved entry is exempt from its own reservation, as is a task that ends in time.
-    in_the_way = clock.now_s + stage.task_s > clock.reserved_at_s != entry.reserved_at_s
+    ends_too_late = clock.now_s + stage.task_s > clock.reserved_at_s
+    in_the_way = ends_too_late and entry.reserved_at_s != clock.reserved_at_s
     spare = world.spare if in_the_way else world.free
     respects_kept_slots = script.move_delay_s > 0 and entry.reserved_at_s == math.inf
     tier = job.tier if respects_kept_slots else ABOVE_ALL_TIERS
@@ -55,7 +56,7 @@ def _serve(world: World, entry: Row, walk: int) -> None:
         together = starting_together(world, stage)
         fits = tasks_that_fit(world.free, spare, demand, together) >= together
         if not fits or _all_kept(world, job, tier, together):
-            first_to_reserve = entry.reserved_at_s < clock.reserved_at_s == math.inf
+            first_to_reserve = clock.reserved_at_s == math.inf and entry.reserved_at_s < math.inf
             if first_to_reserve and fits_when_idle(world, stage):
                 reserve(world, demand, together, entry.reserved_at_s)
             return

@@ -18,35 +18,49 @@ def advance(world: World) -> bool:
 
 @inlined
 def _advance(world: World) -> bool:
-    clock, arrivals = world.clock[0], world.script.arrivals
+    clock = world.clock[0]
     clock.needs_plan = False
     while not clock.needs_plan:
         follow(world)
-        next_s = next_resize_s(world)
-        if clock.events:
-            next_s = min(next_s, world.events[0].time_s)
-        if clock.arrived < len(arrivals):
-            next_s = min(next_s, arrivals[clock.arrived].arrival_s)
+        next_s = next_change_s(world)
         clock.stranded = next_s == math.inf and not _any_task_fits(world)
         next_s = min(next_s, clock.replan_at_s, clock.wake_at_s)
         if next_s == math.inf or clock.stranded:
             return False
-
-        clock.now_s = next_s
-        clock.needs_plan = next_s >= clock.replan_at_s
-        while clock.events and world.events[0].time_s <= next_s:
-            event = world.events[0]
-            stage, node, start_s = event.stage, event.node, event.start_s
-            drop_first(world.events, clock)
-            if node == NO_NODE:
-                open_stage(world, stage)
-            else:
-                finish_task(world, stage, node, start_s)
-        if next_resize_s(world) <= next_s:
-            apply_resize(world)
-        while clock.arrived < len(arrivals) and arrivals[clock.arrived].arrival_s <= next_s:
-            admit_job(world)
+        move_to(world, next_s)
     return True
+
+
+@inlined
+def next_change_s(world: World) -> float:
+    """When a task or a delay next ends, a job arrives or the cluster is resized."""
+    clock, arrivals = world.clock[0], world.script.arrivals
+    next_s = next_resize_s(world)
+    if clock.events:
+        next_s = min(next_s, world.events[0].time_s)
+    if clock.arrived < len(arrivals):
+        next_s = min(next_s, arrivals[clock.arrived].arrival_s)
+    return next_s
+
+
+@inlined
+def move_to(world: World, time_s: float) -> None:
+    """Let all that is due then happen. Nothing may be due sooner."""
+    clock, arrivals = world.clock[0], world.script.arrivals
+    clock.now_s = time_s
+    clock.needs_plan = time_s >= clock.replan_at_s
+    while clock.events and world.events[0].time_s <= time_s:
+        event = world.events[0]
+        stage, node, start_s = event.stage, event.node, event.start_s
+        drop_first(world.events, clock)
+        if node == NO_NODE:
+            open_stage(world, stage)
+        else:
+            finish_task(world, stage, node, start_s)
+    if next_resize_s(world) <= time_s:
+        apply_resize(world)
+    while clock.arrived < len(arrivals) and arrivals[clock.arrived].arrival_s <= time_s:
+        admit_job(world)
 
 
 @inlined

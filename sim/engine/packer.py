@@ -10,8 +10,8 @@ import numpy as np
 
 from sim.cluster import Cluster, Queue
 from sim.compiled import REAL, TINY, Table
+from sim.engine.roster import sizing_of
 from sim.engine.script import ARRIVAL, CELL, DAG, STAGE_SPEC, Script, queue_names
-from sim.engine.sizing import sizing_of
 from sim.errors import InputError, located
 from sim.keys import key_of
 from sim.snapshot import QUEUE
