@@ -1,7 +1,8 @@
 """Tables for people and JSON for programs."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
@@ -42,6 +43,19 @@ def cell(value: object) -> str:
         return f"{value:,.1f}" if abs(value) >= 10 or value == 0 else f"{value:.3g}"
     # A job's name is its owner's text: it must not be able to steer the terminal.
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Before a run, which can be long. None stands for a flag that was not given."""
+    taken = {os.path.realpath(path) for path in inputs if path}
+    for path in filter(None, outputs):
+        if (real := os.path.realpath(path)) in taken:
+            raise InputError(f"{path}: cannot be written: the command also uses it for other data")
+        if path.is_dir():
+            raise InputError(f"{path}: cannot be written: it is a folder")
+        if not path.parent.is_dir():
+            raise InputError(f"{path}: cannot be written: there is no folder {path.parent}")
+        taken.add(real)
 
 
 @contextmanager

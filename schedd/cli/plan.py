@@ -1,6 +1,5 @@
 """`plan`."""
 
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,9 +9,10 @@ import typer
 
 from schedd.cli import flags
 from schedd.cli.cluster_flags import Nodes, Slots
-from schedd.cli.output import Record, cell, print_json, print_table, writing
+from schedd.cli.output import Record, cell, check_outputs, print_json, print_table, writing
 from schedd.cli.workloads import Columns
-from sim.errors import InputError, located
+from sim.cores import usable_cores
+from sim.errors import located
 
 if TYPE_CHECKING:
     from policies.planning import Schedule
@@ -61,8 +61,7 @@ def plan(
     from schedd.whatif.scenario import Changes
     from sim.traces.profiles import read_profiles
 
-    if gantt and gantt.resolve() in (file.resolve() for file in files):
-        raise InputError(f"{gantt}: it is an input, and would be written over")
+    check_outputs([gantt], [*files, profiles])
     dags, scenarios = read_profiles(profiles) if profiles else None, []
     for file in files:
         workload = read_trace(file, dags, columns)
@@ -73,9 +72,10 @@ def plan(
 
     prepare(policy)
     seconds = budget if budget is not None else float("inf") if iterations else DEFAULT_BUDGET_S
+    threads = threads or min(usable_cores(), MOST_THREADS)
     schedules, rows = [], []
     for file, scenario in zip(files, scenarios, strict=True):
-        allowed = Budget(seconds, iterations or Budget.iterations, threads or _cores(), seed)
+        allowed = Budget(seconds, iterations or Budget.iterations, threads, seed)
         with located(file):
             schedule = plan_workload(scenario.workload, largest(scenario.cluster), policy, allowed)
         schedules.append(schedule)
@@ -90,13 +90,6 @@ def plan(
         print_json({"results": rows})
     else:
         _print_for_people(schedules, rows)
-
-
-def _cores() -> int:
-    usable = (
-        os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
-    )
-    return min(len(usable), MOST_THREADS)
 
 
 def _row(file: Path, policy: str, schedule: "Schedule", elapsed_s: float) -> Record:

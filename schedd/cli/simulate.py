@@ -2,22 +2,21 @@
 
 import atexit
 import gc
-import os
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from policies.defaults import DEFAULT_OVERDUE_FACTOR
 from schedd.cli import flags
 from schedd.cli.client_flags import ClientFlags
 from schedd.cli.cluster_flags import Load, MoveDelay, Nodes, Placement, Slots, Told, knowledge_from
-from schedd.cli.output import print_json, print_table, writing
+from schedd.cli.output import check_outputs, print_json, print_table, writing
 from schedd.cli.panels import with_panels
 from schedd.cli.simulate_output import HEADINGS, print_notes, print_studies, working_on
 from schedd.cli.workloads import Columns
-from sim.errors import InputError, located
+from sim.errors import located
 
 Policies = Annotated[
     list[str] | None,
@@ -60,7 +59,7 @@ def simulate(
     history: History = None,
     guard: flags.GuardFlag = flags.GuardName.AUTO,
     overdue_floor: flags.OverdueFloor = None,
-    overdue_factor: flags.OverdueFactor = 20.0,
+    overdue_factor: flags.OverdueFactor = DEFAULT_OVERDUE_FACTOR,
     seed: flags.Seed = 0,
     as_json: flags.Json = False,
 ) -> None:
@@ -75,7 +74,7 @@ def simulate(
     from schedd.whatif.study import conduct
     from sim.traces.profiles import read_profiles
 
-    _check_outputs(filter(None, [report, csv]), filter(None, [*files, profiles, history]))
+    check_outputs([report, csv], [*files, profiles, history])
     dags = read_profiles(profiles) if profiles else None
     question = Question(
         changes=Changes(slots, nodes or (), move_delay, load),
@@ -160,17 +159,6 @@ def replay(
         print_json({"results": [row]} | calls)
     else:
         print_table([row], HEADINGS | {"rpc_p50_s": "RPC\np50 s", "rpc_p99_s": "RPC\np99 s"})
-
-
-def _check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    """Before the run, which can be long."""
-    taken = {os.path.realpath(path) for path in inputs}
-    for path in outputs:
-        if (real := os.path.realpath(path)) in taken:
-            raise InputError(f"{path}: cannot be written: the command also uses it for other data")
-        if not path.parent.is_dir():
-            raise InputError(f"{path}: cannot be written: there is no folder {path.parent}")
-        taken.add(real)
 
 
 def _names_of(files: list[Path]) -> list[str]:

@@ -22,6 +22,18 @@ jobs:
 """
 
 
+@pytest.mark.parametrize(
+    ("gantt", "cause"),
+    [("profiles.json", "also uses it"), ("no/a.html", "no folder"), ("", "a folder")],
+)
+def test_a_page_that_cannot_be_written_is_refused_before_the_search(tmp_path, gantt, cause):
+    (profiles := tmp_path / "profiles.json").write_text("[]")
+    done = run_schedd("plan", "unread.csv", "--profiles", profiles, "--gantt", tmp_path / gantt)
+    assert done.returncode == 2
+    assert cause in done.stderr
+    assert profiles.read_text() == "[]"
+
+
 def test_plan_prints_each_files_starts_and_draws_them(tmp_path):
     (project := tmp_path / "project.sm").write_text(PROJECT)
     (jobs := tmp_path / "jobs.yaml").write_text(TWO_JOBS)
