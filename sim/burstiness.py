@@ -21,9 +21,8 @@ Label = Literal["unknown", "weak", "medium", "strong"]
 
 MEDIUM_FROM, STRONG_FROM = 0.6, 0.75
 
-SCALES_S = 2.0 ** np.arange(2, 21)
-"""From 4 s to 12 days. At a scale, two jobs a gap apart are close by exp(-gap / scale)."""
-
+_SCALES = 2.0 ** np.arange(2, 21)
+"""In ticks of the clock. At a scale, two jobs a gap apart are close by exp(-gap / scale)."""
 _SCALES_IN_SPAN = 8
 _FEWEST_SCALES = 4
 _FEWEST_PAIRS = 100
@@ -41,14 +40,15 @@ def label(index: float | None) -> Label:
 
 
 class BurstMeter:
-    """What happened `half_life_s` ago counts half."""
+    """What happened `half_life_s` ago counts half. Times are known to within `tick_s`."""
 
-    def __init__(self, half_life_s: float = math.inf) -> None:
+    def __init__(self, half_life_s: float = math.inf, tick_s: float = 1.0) -> None:
+        self._scales_s = tick_s * _SCALES
         self._forgetting = math.log(2) / half_life_s
         self._first_s = math.inf
         self._now_s = -math.inf
         # Both are [power, scale].
-        self._log_recent_work = np.full((len(_POWERS), len(SCALES_S)), -np.inf)
+        self._log_recent_work = np.full((len(_POWERS), len(_SCALES)), -np.inf)
         self._close_pairs = np.zeros_like(self._log_recent_work)
 
     def add(self, times_s: ArrayLike, works: ArrayLike) -> None:
@@ -62,7 +62,7 @@ class BurstMeter:
         self._now_s += float(elapsed_s[-1])
 
         # [job, power, scale]. In logarithms, decay over any gap is a running sum.
-        decay = elapsed_s[:, None, None] * _POWERS / SCALES_S
+        decay = elapsed_s[:, None, None] * _POWERS / self._scales_s
         with np.errstate(divide="ignore"):
             log_works = np.log(amounts)[:, None, None] * _POWERS
         terms = np.concatenate([self._log_recent_work[None], log_works + decay[1:]])
@@ -80,10 +80,10 @@ class BurstMeter:
             remembered_s = -math.expm1(-span_s * self._forgetting) / self._forgetting
         sums, squares = self._close_pairs
         pairs = np.divide(sums**2, squares, out=np.zeros_like(sums), where=squares > 0)
-        usable = (pairs >= _FEWEST_PAIRS) & (remembered_s >= _SCALES_IN_SPAN * SCALES_S)
+        usable = (pairs >= _FEWEST_PAIRS) & (remembered_s >= _SCALES_IN_SPAN * self._scales_s)
         if usable.sum() < _FEWEST_SCALES:
             return None
-        scales_s = SCALES_S[usable]
+        scales_s = self._scales_s[usable]
         # What even traffic would give. The span's first jobs have no earlier ones to pair with.
         opening_s = scales_s * math.exp(-span_s * self._forgetting)
         evenly = scales_s * (remembered_s - opening_s / (1 - scales_s * self._forgetting))

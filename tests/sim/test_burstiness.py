@@ -101,3 +101,13 @@ def test_a_half_life_lets_the_label_follow_the_traffic():
 
     meter.add([8 * DAY_S], [0.0])
     assert label(meter.index()) == "unknown"
+
+
+@pytest.mark.parametrize(("burst_index", "expected"), [(0.5, "weak"), (0.7, "medium")])
+def test_times_that_are_rounded_to_a_tick_add_no_bursts(burst_index, expected):
+    times_s, works = traffic(burst_index)
+    meter = BurstMeter(tick_s=60)
+
+    meter.add(times_s // 60 * 60, works)
+
+    assert label(meter.index()) == expected
