@@ -63,6 +63,12 @@ def is_failing() -> bool:
     return any(isinstance(each, _Lines) and each.failing for each in logging.root.handlers)
 
 
+def recover() -> None:
+    """Once there is room again, the log says that it has a gap, and so is no longer failing."""
+    if is_failing():
+        _log.error("the log could not be written, and lacks the lines of that time")
+
+
 def printable(text: str) -> str:
     """A user's text, unable to start a line or to steer a terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

@@ -25,6 +25,7 @@ from schedd.security.tenants import tenant_of
 from schedd.served import Shelf
 from schedd.settings import EVERY_CLUSTER, Overrides, Setting, Settings, weights_named
 from schedd.v1 import scheduler_pb2 as pb
+from sim.compiled import KernelCache
 from sim.errors import InputError
 from sim.plan import Policy
 
@@ -82,6 +83,7 @@ class Scheduler:
         failing("history").set_function(lambda: self._history.is_failing)
         failing("settings").set_function(lambda: self._settings.is_failing)
         failing("log").set_function(logs.is_failing)
+        failing("kernels").set_function(lambda: KernelCache.failing)
 
     def close(self) -> None:
         for name in list(self._connections):
@@ -118,6 +120,7 @@ class Scheduler:
 
     async def recover_storage(self) -> None:
         """Call it now and then, to store what the disk would not take."""
+        logs.recover()
         self._settings.recover()
         await self._history.recover()
 

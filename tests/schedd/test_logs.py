@@ -88,9 +88,9 @@ def test_a_full_disk_costs_only_the_lines_of_that_time(capfd):
             log.info("cut short")
             log.info("lost")
         assert logs.is_failing()
-        log.info("whole")
+        logs.recover()
         assert not logs.is_failing()
 
     stub, line = capfd.readouterr().err.splitlines()
     assert len(stub) == 10
-    assert re.fullmatch(r"\S+ INFO whole", line)
+    assert re.fullmatch(r"\S+ ERROR the log could not be written, .* time", line)
