@@ -21,6 +21,15 @@ def whole_nodes(nodes: float) -> int:
     return math.ceil(nodes - ROUNDING)
 
 
+def allowed_range(terms: Terms, nodes: int, widest: float) -> tuple[int, int]:
+    """The fewest and the most that may follow `nodes`.
+
+    Each limit overrules those before it: the widest waiting job, the rate, and the two bounds.
+    """
+    most = min(max(nodes + terms.max_change, terms.min_nodes), terms.max_nodes)
+    return min(max(whole_nodes(widest), nodes - terms.max_change, terms.min_nodes), most), most
+
+
 class Advisor:
     """Turns what a policy wants into advice that can be trusted."""
 
@@ -30,12 +39,11 @@ class Advisor:
         """The last advice."""
 
     def advise(self, reading: Reading) -> int:
-        """Each limit overrules those before it: the widest job, the rate, the two bounds."""
-        terms, last = self.terms, self.nodes
-        if last is None:
-            last = whole_nodes(reading.ready + reading.booting)
+        if self.nodes is None:
+            self.nodes = whole_nodes(reading.ready + reading.booting)
+        fewest, most = allowed_range(self.terms, self.nodes, reading.widest)
         wanted = self.policy.want(reading)
-        wanted = max(last if math.isnan(wanted) else wanted, reading.widest)
-        wanted = min(max(wanted, last - terms.max_change), last + terms.max_change)
-        self.nodes = min(max(whole_nodes(wanted), terms.min_nodes), terms.max_nodes)
+        if math.isnan(wanted):
+            wanted = self.nodes
+        self.nodes = whole_nodes(min(max(wanted, fewest), most))
         return self.nodes

@@ -48,7 +48,7 @@ class ElasticTrace:
         A record is scheduled as the daemon would: by history, with any estimates as hints.
         """
         own = workload.cluster or Cluster.of_slots(1)
-        shape, pooled = _node_of(own, terms.node_slots)
+        shape, pooled = node_of(own, terms.node_slots)
         if pooled:
             group = NodeGroup(1, {name: size * terms.max_nodes for name, size in shape.items()})
         else:
@@ -61,7 +61,7 @@ class ElasticTrace:
         return cls(script, node, terms, knowledge, seed=seed)
 
 
-def _node_of(cluster: Cluster, node_slots: int) -> tuple[dict[str, float], bool]:
+def node_of(cluster: Cluster, node_slots: int) -> tuple[dict[str, float], bool]:
     """A node's resources, and whether nodes make one pool, across which a task may spread."""
     peak = cluster.peak_capacity
     sizes = [size.node_groups for _, size in cluster.sizes()]
@@ -108,7 +108,7 @@ class Outcome:
 
     @property
     def cost(self) -> float:
-        return self.node_cost + self.delay_cost
+        return self.terms.cost(self.node_hours, float(self.waits_s.sum()))
 
     @property
     def floor(self) -> float:
@@ -166,14 +166,18 @@ class Episode:
     def outcome(self) -> Outcome:
         bill, log = self._fleet.bill[0], np.array(self._log).reshape(-1, 3)
         time_s = self._first_s + self._terms.interval_s * np.arange(len(log), dtype=float)
-        hours = [float(bill[name]) / HOUR_S for name in ("node_s", "busy_s", "booting_s")]
-        return Outcome(self._terms, *hours, self._fleet.waits_s, Timeline(time_s, *log.T))  # type: ignore[call-arg,arg-type]
+        paid, busy, booting = (
+            bill[name].item() / HOUR_S for name in ("node_s", "busy_s", "booting_s")
+        )
+        return Outcome(
+            self._terms, paid, busy, booting, self._fleet.waits_s, Timeline(time_s, *log.T)
+        )
 
     def _run_until(self, nodes: int, until_s: float) -> None:
         if nodes > self._rows:
             self._show_rows(min(2 * nodes + 2, self._terms.max_nodes))
         self.reading: Reading = self._step(
-            self._world, self._fleet, self._scheduler, nodes, until_s
+            self._world, self._fleet, self._scheduler, nodes, float(until_s)
         )
         self.is_over: bool
         self.is_over, self.node_s, self.busy_s, self.delay_s, *_ = self._fleet.bill.item(0)

@@ -1,6 +1,7 @@
 """What nodes and delay cost, and the limits within which a cluster may be resized."""
 
 from dataclasses import dataclass, fields
+from numbers import Integral
 
 from sim.cluster import check_size
 from sim.errors import InputError
@@ -31,7 +32,10 @@ class Terms:
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            check_size(_spoken(field.name), getattr(self, field.name))
+            name, value = _spoken(field.name), getattr(self, field.name)
+            check_size(name, value)
+            if field.type is int and not isinstance(value, Integral):
+                raise InputError(f"{name} must be a whole number, but is {value}")
         for name in ("node_price", "interval_s", "max_nodes", "max_change", "node_slots"):
             if getattr(self, name) == 0:
                 raise InputError(f"{_spoken(name)} must be positive, but is 0")
@@ -39,6 +43,9 @@ class Terms:
             raise InputError(f"max nodes must be at most {MOST_NODES}, but is {self.max_nodes}")
         if self.min_nodes > self.max_nodes:
             raise InputError(f"min nodes, {self.min_nodes}, is above max nodes, {self.max_nodes}")
+
+    def cost(self, node_hours: float, delay_s: float) -> float:
+        return node_hours * self.node_price + delay_s * self.delay_price
 
     @property
     def delay_in_nodes(self) -> float:

@@ -10,6 +10,7 @@ from policies.capacity.catalog import load_capacity_policy
 from policies.capacity.elastic import ElasticTrace, Outcome, run
 from policies.capacity.reading import widest_of
 from policies.capacity.rules import Reactive, Static
+from sim.compiled import TINY
 
 TARGETS = (0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.25, 1.5, 2, 3, 4, 6, 10)
 COOL_DOWNS_IN_INTERVALS = (0, 1, 2, 3, 5, 8, 12, 20, 30, 60, 120, 240)
@@ -61,7 +62,7 @@ def best_reactive(traces: Sequence[ElasticTrace]) -> Reactive:
     def cost(target: int, cool_down: int) -> float:
         if not (0 <= target < len(TARGETS) and 0 <= cool_down < len(COOL_DOWNS_IN_INTERVALS)):
             return math.inf
-        return sum(math.log1p(run(trace, rule(target, cool_down)).cost * 1e6) for trace in traces)
+        return sum(math.log(run(trace, rule(target, cool_down)).cost + TINY) for trace in traces)
 
     return rule(*_descend(cache(cost), (TARGETS.index(1.0), 1)))
 

@@ -7,10 +7,9 @@ import numpy as np
 
 from sim.compiled import FLAG, KEY, REAL, Floats, Table, columns, inlined, subkernel
 from sim.engine.capacity import recount_capacity
-from sim.engine.events import drop_first
 from sim.engine.follower import follow
-from sim.engine.lifecycle import admit_job, finish_task, open_stage
-from sim.engine.world import NO_NODE, World
+from sim.engine.loop import move_to, next_change_s
+from sim.engine.world import World
 
 EMPTY = 1e-6
 """Rounding can leave this much of a node in use once its tasks have ended."""
@@ -66,7 +65,8 @@ def resize_fleet(world: World, fleet: Fleet, nodes: int) -> None:
     bill = fleet.bill[0]
     bill.booting = max(0, min(bill.booting, nodes - bill.ready))
     ready = min(nodes - bill.booting, bill.ready + _draining(world, fleet))
-    if ready != bill.ready or world.clock[0].arrived == 0:
+    is_new = world.clock[0].arrived == 0  # Its capacity is yet to be counted.
+    if ready != bill.ready or is_new:
         _set_ready(world, fleet, ready)
     while bill.ready + bill.booting < nodes:
         fleet.up_at_s[bill.booting] = world.clock[0].now_s + fleet.boot_s
@@ -81,36 +81,19 @@ def advance_until(world: World, fleet: Fleet, until_s: float) -> bool:
 
 @inlined
 def _advance_until(world: World, fleet: Fleet, until_s: float) -> bool:
-    clock, bill, arrivals = world.clock[0], fleet.bill[0], world.script.arrivals
+    clock, bill = world.clock[0], fleet.bill[0]
     while not clock.needs_plan:
         follow(world)
-        bill.closed = clock.jobs == 0 and clock.arrived == len(arrivals)
-        next_s = min(clock.replan_at_s, clock.wake_at_s)
-        if clock.events:
-            next_s = min(next_s, world.events[0].time_s)
-        if clock.arrived < len(arrivals):
-            next_s = min(next_s, arrivals[clock.arrived].arrival_s)
-        if bill.booting:
-            next_s = min(next_s, fleet.up_at_s[0])
+        bill.closed = clock.jobs == 0 and clock.arrived == len(world.script.arrivals)
         if bill.closed:
             return False
+        booted_s = fleet.up_at_s[0] if bill.booting else math.inf
+        next_s = min(next_change_s(world), clock.replan_at_s, clock.wake_at_s, booted_s)
         _charge(world, fleet, min(next_s, until_s) - clock.now_s)
         if next_s > until_s:
             clock.now_s = until_s
             return False
-
-        clock.now_s = next_s
-        clock.needs_plan = next_s >= clock.replan_at_s
-        while clock.events and world.events[0].time_s <= next_s:
-            event = world.events[0]
-            stage, node, start_s = event.stage, event.node, event.start_s
-            drop_first(world.events, clock)
-            if node == NO_NODE:
-                open_stage(world, stage)
-            else:
-                finish_task(world, stage, node, start_s)
-        while clock.arrived < len(arrivals) and arrivals[clock.arrived].arrival_s <= next_s:
-            admit_job(world)
+        move_to(world, next_s)
         _finish_booting(world, fleet)
     clock.needs_plan = False
     return True
