@@ -1,9 +1,11 @@
 """All that a run needs to carry on exactly where it stopped."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from safetensors import SafetensorError, safe_open
 
@@ -38,30 +40,40 @@ class Checkpoint:
     def save(self, path: Path) -> None:
         tensors = vars(self.evolution) | {"best": self.best}
         progress = [tensors.pop("steps"), self.spent_s, self.validations]
-        metadata = {
-            "format_version": str(FORMAT_VERSION),
-            "settings": self.settings,
-            "progress": json.dumps(progress),
-        }
-        write_tensors(path, tensors, metadata)
+        write_checkpoint(path, self.settings, tensors, progress)
 
     @classmethod
     def load(cls, path: Path, settings: str) -> "Checkpoint":
-        advice = "remove it to start again, or choose another --out"
-        try:
-            with safe_open(path, "numpy") as file:  # type: ignore[no-untyped-call,unused-ignore]
-                metadata = file.metadata() or {}
-                tensors = {name: file.get_tensor(name).copy() for name in list(file.keys())}
-        except (OSError, SafetensorError, TypeError) as error:
-            raise InputError(f"{path}: not a checkpoint ({error}); {advice}") from None
-        if metadata.get("format_version") != str(FORMAT_VERSION):
-            raise InputError(f"{path}: not a checkpoint that this schedd reads; {advice}")
-        if metadata.get("settings") != settings:
-            raise InputError(f"{path}: it is from a run with other data or settings; {advice}")
-        try:
-            steps, spent_s, scores = json.loads(metadata["progress"])
+        with reading_checkpoint(path, settings) as (tensors, (steps, spent_s, scores)):
             best = tensors.pop("best")
             evolution = Evolution(**tensors, steps=steps)
             return cls(settings, evolution, best, [Validation(*each) for each in scores], spent_s)
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{path}: it is damaged ({error!r}); {advice}") from None
+
+
+def write_checkpoint(path: Path, settings: str, tensors: dict[str, Any], progress: object) -> None:
+    metadata = {
+        "format_version": str(FORMAT_VERSION),
+        "settings": settings,
+        "progress": json.dumps(progress),
+    }
+    write_tensors(path, tensors, metadata)
+
+
+@contextmanager
+def reading_checkpoint(path: Path, settings: str) -> Iterator[tuple[dict[str, Any], Any]]:
+    """Yields its tensors and its progress. If the block cannot use them, it is damaged."""
+    advice = "remove it to start again, or choose another --out"
+    try:
+        with safe_open(path, "numpy") as file:  # type: ignore[no-untyped-call,unused-ignore]
+            metadata = file.metadata() or {}
+            tensors = {name: file.get_tensor(name).copy() for name in list(file.keys())}
+    except (OSError, SafetensorError, TypeError) as error:
+        raise InputError(f"{path}: not a checkpoint ({error}); {advice}") from None
+    if metadata.get("format_version") != str(FORMAT_VERSION):
+        raise InputError(f"{path}: not a checkpoint that this schedd reads; {advice}")
+    if metadata.get("settings") != settings:
+        raise InputError(f"{path}: it is from a run with other data or settings; {advice}")
+    try:
+        yield tensors, json.loads(metadata["progress"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: it is damaged ({error!r}); {advice}") from None

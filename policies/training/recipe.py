@@ -48,9 +48,9 @@ class Budget:
     steps: float = math.inf
     seconds: float = math.inf
 
-    def spent(self, run: Checkpoint) -> float:
+    def spent(self, steps: int, seconds: float) -> float:
         """From 0 to 1."""
-        pairs = (run.evolution.steps, self.steps), (run.spent_s, self.seconds)
+        pairs = (steps, self.steps), (seconds, self.seconds)
         return max(used / allowed if used < allowed else 1.0 for used, allowed in pairs)
 
 
@@ -86,7 +86,7 @@ def train(
     srpt_cost = validation_cost(load_builtin("srpt"))
     if not run.validations:
         validate()
-    while budget.spent(run) < 1:
+    while budget.spent(run.evolution.steps, run.spent_s) < 1:
         started_s = time.monotonic()
         run.evolution.step(training_costs, recipe.reach, recipe.seed)
         if run.evolution.steps % STEPS_BETWEEN_VALIDATIONS == 0:

@@ -28,7 +28,9 @@ def watching(budget: Budget, out: Path) -> Iterator[Callable[[Checkpoint], None]
 
         def on_step(run: Checkpoint) -> None:
             about = f"Step {run.evolution.steps:,}, {run.kept.over_srpt - 1:+.1%} against srpt"
-            bars.update(bar, completed=budget.spent(run), description=about)
+            bars.update(
+                bar, completed=budget.spent(run.evolution.steps, run.spent_s), description=about
+            )
             for validation in sorted(set(run.validations) - logged):
                 log(validation)
                 logged.add(validation)
