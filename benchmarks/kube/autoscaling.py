@@ -25,7 +25,7 @@ def measure(seed: int) -> Figures:
     workloads = {"a gang": [GANG], "a gang, then 14 DAG jobs": [GANG, *followers]}
     figures = {}
     with fresh_bed() as (bed, scratch):
-        elastic = bed.schedd(scratch / "state", "--max-nodes", NODES)
+        elastic = bed.schedd(scratch / "state", "--policy", "srpt", "--max-nodes", NODES)
         for name, setup in (
             ("autoscaler alone", contextlib.nullcontext()),
             ("with schedd", elastic),

@@ -25,8 +25,10 @@ def measure(seed: int) -> Figures:
     with fresh_bed() as (bed, scratch):
         setups = {
             "default scheduler": contextlib.nullcontext(),
-            "`srpt`": bed.schedd(scratch / "uncapped"),
-            "`srpt`, `--max-gated 5s`": bed.schedd(scratch / "capped", "--max-gated", "5s"),
+            "`srpt`": bed.schedd(scratch / "uncapped", "--policy", "srpt"),
+            "`srpt`, `--max-gated 5s`": bed.schedd(
+                scratch / "capped", "--policy", "srpt", "--max-gated", "5s"
+            ),
         }
         for name, setup in setups.items():
             with setup:

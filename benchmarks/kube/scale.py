@@ -38,7 +38,7 @@ def main() -> None:
         ]
         bed.run_all(bed.client.create_pod(team, manifest) for manifest in manifests)
         wait_until(lambda: len(bed.pods(team)) == len(manifests), "the pods to be seen", 120)
-        with bed.daemon(scratch / "state") as daemon:
+        with bed.daemon(scratch / "state", "--policy", "srpt") as daemon:
             held = "schedd_kubernetes_gated_pods"
             wait_until(lambda: daemon.metric(held) == WAITING + RELEASES, "the first list", 120)
             calls_s = _schedule(bed, daemon, team, nodes)
