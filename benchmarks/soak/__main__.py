@@ -101,7 +101,11 @@ def soak(folder: Path, jobs: Sequence[Job], length_s: float, seed: int) -> bool:
         started_s = time.monotonic()
         callers = [threads.submit(keep_calling, cluster, draining) for cluster in clusters]
         restarts_s = kill_at_random(daemon, audit, started_s + length_s / 2, seed)
+        cpu_before_s = daemon.metric("process_cpu_seconds_total")
+        calm_from_s = time.monotonic() - started_s
         resident_mb = watch_memory(daemon, audit, started_s + length_s)
+        cpu_s = daemon.metric("process_cpu_seconds_total") - cpu_before_s
+        calm_until_s = time.monotonic() - started_s
         fallbacks = daemon.metric("schedd_fallbacks_total")
         draining.set()
         errors = [error for caller in callers if (error := caller.exception())]
@@ -111,7 +115,7 @@ def soak(folder: Path, jobs: Sequence[Job], length_s: float, seed: int) -> bool:
     calls = [call for caller in callers if not caller.exception() for call in caller.result()]
     answered_s, took_s = np.array(calls).T
     answered_s -= started_s
-    is_calm = (length_s / 2 + LOOK_EVERY_S <= answered_s) & (answered_s < length_s)
+    is_calm = (calm_from_s <= answered_s) & (answered_s < calm_until_s)
     rates = np.histogram(answered_s[is_calm], bins=10)[0] / (np.ptp(answered_s[is_calm]) / 10)
     p50_ms, p99_ms = np.percentile(took_s[is_calm], [50, 99]) * 1e3
     ended = [job for cluster in clusters for job in cluster.acknowledged]
@@ -120,10 +124,11 @@ def soak(folder: Path, jobs: Sequence[Job], length_s: float, seed: int) -> bool:
     rows = {
         "Kills, and the longest restart": f"{len(restarts_s)}, {max(restarts_s, default=0):.1f} s",
         "Calls a second, restarts included": f"{(answered_s < length_s).sum() / length_s:,.0f}",
-        "In the second half, and the range of its tenths": (
+        "In the last life, and the range of its tenths": (
             f"{rates.mean():,.0f} ({rates.min():,.0f} to {rates.max():,.0f})"
         ),
         "A call's p50 and p99 then, ms": f"{p50_ms:.0f}, {p99_ms:.0f}",
+        "The daemon's CPU for a call, ms": f"{1e3 * cpu_s / is_calm.sum():.2f}",
         "Jobs ended": f"{len(ended):,}",
         "Missing from the history, or there twice": f"{lost}, {twice}",
         "Clients stuck, or given a wrong plan": len(errors),
