@@ -5,7 +5,18 @@ import sys
 
 import typer
 
-from schedd.cli import failsafe, history, operate, plan, serve, simulate, token, train, workloads
+from schedd.cli import (
+    autoscale,
+    failsafe,
+    history,
+    operate,
+    plan,
+    serve,
+    simulate,
+    token,
+    train,
+    workloads,
+)
 from sim.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +29,7 @@ for command in (
     workloads.inspect,
     workloads.generate,
     simulate.simulate,
+    autoscale.autoscale,
     plan.plan,
     train.train,
     serve.serve,

@@ -8,7 +8,7 @@ import numpy as np
 
 from schedd.report.gantt import Bar, gantt
 from schedd.report.page import Html, chart, note, section, tag
-from schedd.report.style import COLOURS, GREY, axis, figure, label, time_unit
+from schedd.report.style import COLOURS, GREY, axis, figure, label, line, time_unit
 from schedd.whatif.accuracy import SHORTEST_S, recorded_jct_s
 from schedd.whatif.runs import Run
 from schedd.whatif.study import Study
@@ -34,7 +34,7 @@ def distribution(study: Study) -> Html:
     if study.simulator_error and not study.setup.is_changed:
         recorded_s = recorded_jct_s(study.setup.today.workload)
         lines.append(_dotted("recorded", *curve(recorded_s[~np.isnan(recorded_s)])))
-    is_wide = max(line["x"][-1] for line in lines) > 100 * min(line["x"][0] for line in lines)
+    is_wide = max(each["x"][-1] for each in lines) > 100 * min(each["x"][0] for each in lines)
     ticks = {"type": "log", "tickvals": TICKS_S, "ticktext": [duration(tick) for tick in TICKS_S]}
     drawn = figure(
         lines,
@@ -130,15 +130,9 @@ def _colour(study: Study, run: Run) -> str:
 
 def _line_of(study: Study, run: Run, x: Floats, y: Floats) -> Trace:
     """All but the baseline and the best start hidden."""
-    line = _line(study.name_of(run), x, y, color=_colour(study, run), width=2)
-    return line | {"visible": run in (study.baseline, study.best) or "legendonly"}
+    drawn = line(study.name_of(run), x, y, _colour(study, run))
+    return drawn | {"visible": run in (study.baseline, study.best) or "legendonly"}
 
 
 def _dotted(name: str, x: Floats, y: Floats) -> Trace:
-    return _line(name, x, y, color="#1c2430", width=1.5, dash="dot")
-
-
-def _line(name: str, x: Floats, y: Floats, **style: Any) -> Trace:
-    points = {key: [float(f"{v:.5g}") for v in values] for key, values in (("x", x), ("y", y))}
-    line = {"shape": "hv", **style}
-    return {"type": "scatter", "mode": "lines", "name": label(name), "line": line, **points}
+    return line(name, x, y, "#1c2430", width=1.5, dash="dot")

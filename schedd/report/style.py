@@ -4,6 +4,7 @@ import html
 from typing import Any
 
 from schedd.report.page import Figure
+from sim.compiled import Floats
 
 GREY = "#7b8594"
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#6a51a3", "#8c6d31")
@@ -33,6 +34,13 @@ def time_unit(span_s: float) -> tuple[str, float]:
 def axis(title: str = "", **settings: Any) -> dict[str, Any]:
     common = {"gridcolor": "#e9ecf0", "zeroline": False, "automargin": True}
     return {"title": {"text": title, "standoff": 8}, **common, **settings}
+
+
+def line(name: str, x: Floats, y: Floats, colour: str, **style: Any) -> dict[str, Any]:
+    """It holds each value until the next."""
+    points = {key: [float(f"{v:.5g}") for v in values] for key, values in (("x", x), ("y", y))}
+    drawn = {"shape": "hv", "color": colour, "width": 2, **style}
+    return {"type": "scatter", "mode": "lines", "name": label(name), "line": drawn, **points}
 
 
 def figure(traces: list[dict[str, Any]], height: int = 340, **layout: Any) -> Figure:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sim.cluster import SLOTS, Cluster, NodeGroup
+from sim.cluster import SLOTS, Cluster, NodeGroup, Resources
 from sim.errors import InputError, located
 from sim.traces.batch import PARTITION_SLOTS
 
@@ -74,11 +74,16 @@ def _node_group(spec: str) -> NodeGroup:
     with located(f"--nodes {spec!r}"):
         if not (re.fullmatch(r"[0-9]{1,7}", count) and 1 <= int(count) <= MOST_NODES):
             raise InputError(f"it must start with a count from 1 to {MOST_NODES}, as in 8:cpu=16")
-        resources = {}
-        for amount in amounts.split(",") if amounts else ():
-            if not (match := _AMOUNT.fullmatch(amount)):
-                raise InputError(f"{amount!r} is not like cpu=16 or memory=64Gi (Ki, Mi, Gi or Ti)")
-            if match[1] in resources:
-                raise InputError("name each resource once, as in 8:cpu=16,memory=64Gi")
-            resources[match[1]] = float(match[2]) * _SUFFIXES[match[3]]
-        return NodeGroup(int(count), resources)
+        return NodeGroup(int(count), resources_in(amounts) if amounts else {})
+
+
+def resources_in(text: str) -> Resources:
+    """As in cpu=16,memory=64Gi."""
+    resources: dict[str, float] = {}
+    for amount in text.split(","):
+        if not (match := _AMOUNT.fullmatch(amount)):
+            raise InputError(f"{amount!r} is not like cpu=16 or memory=64Gi (Ki, Mi, Gi or Ti)")
+        if match[1] in resources:
+            raise InputError("name each resource once, as in cpu=16,memory=64Gi")
+        resources[match[1]] = float(match[2]) * _SUFFIXES[match[3]]
+    return resources

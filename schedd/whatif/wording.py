@@ -1,7 +1,7 @@
 """Figures as people say them."""
 
 from schedd.whatif.clusters import largest
-from sim.cluster import SLOTS, Cluster, NodeGroup
+from sim.cluster import SLOTS, Cluster, NodeGroup, Resources
 
 _UNITS = (("d", 86400.0, 2), ("h", 3600.0, 1), ("min", 60.0, 2))
 """Each with its seconds, and how many of it there must be before it is used."""
@@ -16,6 +16,11 @@ def duration(seconds: float) -> str:
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.95 else f"{round(value, 3 if value < 0.1 else 2):.3g}"
+
+
+def money(amount: float) -> str:
+    """In whatever currency the prices were."""
+    return f"{amount:,.2f}" if amount >= 0.1 else f"{amount:.2g}"
 
 
 def percent(fraction: float, signed: bool = False) -> str:
@@ -41,8 +46,12 @@ def describe_cluster(cluster: Cluster) -> str:
     return text
 
 
+def describe_resources(resources: Resources) -> str:
+    return ", ".join(f"{_amount(amount)} {name}" for name, amount in resources.items())
+
+
 def _group(group: NodeGroup) -> str:
-    amounts = ", ".join(f"{_amount(amount)} {name}" for name, amount in group.resources.items())
+    amounts = describe_resources(group.resources)
     if group.count == 1 and (len(group.resources) == 1 or SLOTS in group.resources):
         return f"a pool of {amounts}"
     return f"{counted(group.count, 'node')} of {amounts}"

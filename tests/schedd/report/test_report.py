@@ -1,9 +1,6 @@
 import csv
-import os
 import shutil
-import subprocess
 from dataclasses import replace
-from html.parser import HTMLParser
 
 import pytest
 from hypothesis import given, settings
@@ -13,6 +10,7 @@ from schedd.report.document import render
 from schedd.report.export import as_text
 from sim.errors import InputError
 from sim.traces import native
+from tests.browser import Page, drawn, needs_browser
 from tests.builders import worlds
 from tests.schedd.whatif.traces import pairs, simulate, study_of
 
@@ -20,42 +18,11 @@ JOB = "</script><b>&lt;"
 QUEUE = "=1+1"
 FILE = "<img src=x>.json"
 
-BROWSER = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
 HOVER_OVER_A_JOB = """<script>
 document.querySelectorAll("details").forEach(details => details.open = true);
 drawVisibleCharts();
 Plotly.Fx.hover([...document.querySelectorAll(".chart")].pop(), [{curveNumber: 1, pointNumber: 0}]);
 </script>"""
-
-
-class Page(HTMLParser):
-    """Each element's tag and own text, and the cells of every table's rows."""
-
-    def __init__(self, html):
-        super().__init__()
-        self.elements, self.rows = [], []
-        self._in_cell = False
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.elements.append([tag, ""])
-        if tag == "tr":
-            self.rows.append([])
-        elif tag == "td":
-            self.rows[-1].append("")
-            self._in_cell = True
-
-    def handle_endtag(self, tag):
-        self._in_cell &= tag != "td"
-
-    def handle_data(self, data):
-        if self.elements:
-            self.elements[-1][1] += data
-        if self._in_cell:
-            self.rows[-1][-1] += data
-
-    def texts(self, tag):
-        return [text for name, text in self.elements if name == tag]
 
 
 @pytest.fixture
@@ -129,18 +96,14 @@ def test_a_report_that_cannot_be_written_is_refused_before_the_run(awkward, out,
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not BROWSER, reason="Chromium is not on PATH")
+@needs_browser
 def test_a_browser_draws_every_chart_and_shows_names_as_text(awkward, tmp_path):
     report = tmp_path / "report.html"
     simulate(awkward, shutil.copy(awkward, tmp_path / "second.json"), "--report", report)
     report.write_text(report.read_text(encoding="utf-8") + HOVER_OVER_A_JOB, encoding="utf-8")
-    offline = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", *offline]
-    flags += [f"--user-data-dir={tmp_path / 'profile'}", *["--no-sandbox"] * (os.geteuid() == 0)]
 
-    dom = subprocess.check_output([BROWSER, *flags, "--dump-dom", report.as_uri()], text=True)
+    page = drawn(report)
 
-    page = Page(dom)
     assert len(page.texts("script")) == 3  # Plotly, the page's and this test's: all is drawn.
     assert not page.texts("img") + page.texts("b")
     assert FILE in page.texts("summary")

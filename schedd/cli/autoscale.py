@@ -1,0 +1,109 @@
+"""`autoscale`."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, ClassVar
+
+import typer
+
+from policies.capacity.terms import Terms
+from schedd.cli import flags
+from schedd.cli.capacity_flags import TermsFlags
+from schedd.cli.cluster_flags import Load, MoveDelay
+from schedd.cli.output import check_outputs, print_json, print_table, writing
+from schedd.cli.panels import with_panels
+from schedd.cli.simulate import Report
+from schedd.cli.simulate_output import print_notes, working_on
+from schedd.cli.workloads import Columns
+from sim.errors import InputError, located
+
+HEADINGS = {
+    "policy": "policy",
+    "cost": "cost",
+    "node_cost": "of\nnodes",
+    "delay_cost": "of\ndelay",
+    "mean_wait_s": "mean\nwait s",
+    "p95_wait_s": "p95\nwait s",
+    "max_wait_s": "max\nwait s",
+    "node_hours": "node-\nhours",
+    "peak_nodes": "peak\nnodes",
+    "energy_kwh": "energy\nkWh",
+}
+
+Policies = Annotated[
+    list[str] | None,
+    typer.Option(help="static, reactive, dqn or burst; repeat it to compare. Default: all."),
+]
+NodeShape = Annotated[
+    str | None,
+    typer.Option(
+        help="A node's resources, as in cpu=16,memory=64Gi. Default: the file's largest.",
+        metavar="NAME=AMOUNT,...",
+    ),
+]
+
+
+@dataclass(frozen=True)
+class PowerFlags:
+    TITLE: ClassVar = "A node's power"
+
+    idle_watts: Annotated[float, typer.Option(help="With no task.", min=0)] = Terms.idle_watts
+    busy_watts: Annotated[float, typer.Option(help="At full use.", min=0)] = Terms.busy_watts
+    boot_watts: Annotated[float, typer.Option(help="While it starts.", min=0)] = Terms.boot_watts
+
+
+@with_panels
+def autoscale(
+    file: Path,
+    limits: TermsFlags,
+    power: PowerFlags,
+    policy: Policies = None,
+    report: Report = None,
+    node: NodeShape = None,
+    move_delay: MoveDelay = None,
+    load: Load = 1.0,
+    profiles: flags.Profiles = None,
+    columns: Columns = None,
+    seed: flags.Seed = 0,
+    as_json: flags.Json = False,
+) -> None:
+    """Replay a trace on a cluster that grows and shrinks, and compare capacity policies."""
+    from policies.capacity.catalog import NAMES, load_capacity_policy
+    from schedd.traces import read_trace
+    from schedd.whatif.autoscaling import Comparison, on_nodes
+    from schedd.whatif.clusters import resources_in
+    from schedd.whatif.scenario import Changes
+    from sim.traces.profiles import read_profiles
+
+    # A mistake in the flags should not wait for a long trace to be read.
+    check_outputs([report], [file, profiles])
+    terms, policies = replace(limits.terms(), **vars(power)), list(dict.fromkeys(policy or NAMES))
+    for name in policies:
+        if name != "static":
+            load_capacity_policy(name, terms)
+    if node is not None and limits.node_slots:
+        raise InputError("give --node or --node-slots, not both")
+    with located(f"--node {node!r}"):
+        shape = None if node is None else resources_in(node)
+    changes = Changes(limits.node_slots, move_delay_s=move_delay, load=load)
+
+    workload = read_trace(file, read_profiles(profiles) if profiles else None, columns)
+    with located(file):
+        comparison = Comparison(
+            file.absolute().name, on_nodes(workload, shape, changes), terms, seed
+        )
+        print_notes(comparison.name, workload, comparison.assumptions)
+        with working_on(comparison.name):
+            for name in policies:
+                comparison.run(name)
+
+    if report:
+        from schedd.report.autoscaling import render
+
+        with writing(report) as out:
+            out.write(render(comparison))
+    if as_json:
+        print_json({"results": comparison.rows()})
+    else:
+        print_table(comparison.rows(), HEADINGS)
+        print(f"\n{comparison.verdict()}")
