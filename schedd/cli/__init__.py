@@ -2,6 +2,8 @@
 
 import io
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
@@ -43,6 +45,21 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(history.app, name="history")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"schedd {version('schedd')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    _: Annotated[
+        bool, typer.Option("--version", help="Print the release.", callback=_print_version)
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -10,10 +10,10 @@ from policies.capacity.terms import Terms
 from schedd.cli import flags
 from schedd.cli.capacity_flags import TermsFlags
 from schedd.cli.cluster_flags import Load, MoveDelay
-from schedd.cli.output import check_outputs, print_json, print_table, writing
+from schedd.cli.output import check_outputs, print_json, print_notes, print_table, writing
 from schedd.cli.panels import with_panels
 from schedd.cli.simulate import Report
-from schedd.cli.simulate_output import print_notes, working_on
+from schedd.cli.simulate_output import working_on
 from schedd.cli.workloads import Columns
 from sim.errors import InputError, located
 

@@ -9,7 +9,7 @@ import typer
 
 from schedd.cli import flags
 from schedd.cli.client_flags import ClientFlags
-from schedd.cli.output import print_json, print_table
+from schedd.cli.output import print_record
 from schedd.cli.panels import with_panels
 from schedd.kube.installation import CLUSTER, SCHEDULER
 from schedd.stopping import exits_when_stopped, until_stopped
@@ -54,7 +54,7 @@ def drain(
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     work, drained = asyncio.run(run())
     row = {"drained": drained, "released": work.released, "waiting": len(work.waiting)}
-    print_json(row) if as_json else print_table([row], {key: key for key in row})
+    print_record(row, as_json)
     if not drained:
         _say_what_is_left(work)
         raise typer.Exit(1)

@@ -6,8 +6,15 @@ from typing import Annotated
 import typer
 
 from schedd.cli import flags
-from schedd.cli.output import Record, print_json, print_table, writing
-from schedd.cli.simulate_output import print_notes
+from schedd.cli.output import (
+    Record,
+    check_outputs,
+    print_json,
+    print_notes,
+    print_record,
+    print_table,
+    writing,
+)
 from schedd.cli.workloads import Columns
 from sim.errors import InputError, located
 
@@ -33,7 +40,7 @@ def import_(
     rows: list[Record] = []
     for file in files:
         workload = read_trace(file, dags, columns)
-        print_notes(file.name, workload, ())
+        print_notes(file.name, workload)
         with located(file):
             workload.check_durations()
         records = imported(group, workload)
@@ -42,7 +49,7 @@ def import_(
                 for setup in imported_setups(workload):
                     history.add_setup(records[0].origin, setup)
         rows.append({"workload": file.name, "jobs": len(records), "new": new})
-    print_json({"results": rows}) if as_json else print_table(rows, {key: key for key in rows[0]})
+    print_json({"results": rows}) if as_json else print_table(rows)
 
 
 @app.command()
@@ -53,14 +60,17 @@ def export(
     as_json: flags.Json = False,
 ) -> None:
     """Write the finished jobs, and the cluster's size over time, as a workload file."""
+    from schedd import settings
     from schedd.history import FILE_NAME, trace
     from sim.traces import native
 
     if out.resolve().name.startswith(FILE_NAME):
         raise InputError(f"{out}: that would overwrite a history; name a workload file")
-    workload = trace.read(flags.state_folder(state_dir), group)
+    folder = flags.state_folder(state_dir)
+    check_outputs([out], [folder / settings.FILE_NAME])
+    workload = trace.read(folder, group)
     with writing(out) as file:
         native.write(workload, file)
-    print_notes(workload.name, workload, ())
+    print_notes(workload.name, workload)
     written = {"workload": str(out), "jobs": len(workload.jobs)}
-    print_json(written) if as_json else print_table([written], {key: key for key in written})
+    print_record(written, as_json)

@@ -95,7 +95,7 @@ def mode(
         print_json({"settings": rows})
     else:
         shown = [row | {"cluster": row["cluster"] or "(default)"} for row in rows]
-        print_table(shown, {key: key for key in ("cluster", "mode", "policy")})
+        print_table(shown)
 
 
 def _job_record(job: pb.JobStatus) -> Record:

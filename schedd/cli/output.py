@@ -2,17 +2,22 @@
 
 import json
 import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from schedd.logs import printable
 from sim.errors import InputError
+
+if TYPE_CHECKING:
+    from sim.workload import Workload
 
 Record = Mapping[str, Any]
 
@@ -21,8 +26,20 @@ def print_json(document: Record) -> None:
     print(json.dumps(document, indent=2))
 
 
-def print_table(rows: Sequence[Record], headings: Mapping[str, str]) -> None:
+def print_record(record: Record, as_json: bool) -> None:
+    print_json(record) if as_json else print_table([record])
+
+
+def print_notes(name: str, workload: "Workload", assumptions: Iterable[str] = ()) -> None:
+    """What was skipped or assumed in reading a trace."""
+    skipped = (f"skipped {count}: {reason}" for reason, count in workload.skipped.items())
+    for note in (*skipped, *assumptions):
+        print(cell(f"{name}: {note}"), file=sys.stderr)
+
+
+def print_table(rows: Sequence[Record], headings: Mapping[str, str] | None = None) -> None:
     """`headings` picks the columns. No cell is ever cut short, however narrow the terminal."""
+    headings = headings or {key: key for key in rows[0]}
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for key, heading in headings.items():
         is_text = any(isinstance(row.get(key), str) for row in rows)
@@ -41,8 +58,7 @@ def cell(value: object) -> str:
         return f"{value:,}"
     if isinstance(value, float):
         return f"{value:,.1f}" if abs(value) >= 10 or value == 0 else f"{value:.3g}"
-    # A job's name is its owner's text: it must not be able to steer the terminal.
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
+    return printable(str(value))
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:

@@ -1,6 +1,5 @@
 """`plan`."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +8,15 @@ import typer
 
 from schedd.cli import flags
 from schedd.cli.cluster_flags import Nodes, Slots
-from schedd.cli.output import Record, cell, check_outputs, print_json, print_table, writing
+from schedd.cli.output import (
+    Record,
+    cell,
+    check_outputs,
+    print_json,
+    print_notes,
+    print_table,
+    writing,
+)
 from schedd.cli.workloads import Columns
 from sim.cores import usable_cores
 from sim.errors import located
@@ -65,8 +72,7 @@ def plan(
     dags, scenarios = read_profiles(profiles) if profiles else None, []
     for file in files:
         workload = read_trace(file, dags, columns)
-        for reason, count in workload.skipped.items():
-            print(cell(f"{file.name}: skipped {count}: {reason}"), file=sys.stderr)
+        print_notes(file.name, workload)
         with located(file):
             scenarios.append(Changes(slots, nodes or ()).of_cluster(workload))
 

@@ -12,9 +12,9 @@ from policies.defaults import DEFAULT_OVERDUE_FACTOR
 from schedd.cli import flags
 from schedd.cli.client_flags import ClientFlags
 from schedd.cli.cluster_flags import Load, MoveDelay, Nodes, Placement, Slots, Told, knowledge_from
-from schedd.cli.output import check_outputs, print_json, print_table, writing
+from schedd.cli.output import check_outputs, print_json, print_notes, print_table, writing
 from schedd.cli.panels import with_panels
-from schedd.cli.simulate_output import HEADINGS, print_notes, print_studies, working_on
+from schedd.cli.simulate_output import HEADINGS, print_studies, working_on
 from schedd.cli.workloads import Columns
 from sim.errors import located
 

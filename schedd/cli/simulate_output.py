@@ -1,8 +1,7 @@
 """What `simulate` and `replay` print for people."""
 
-import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -14,7 +13,6 @@ from schedd.cli.output import cell, print_table
 
 if TYPE_CHECKING:
     from schedd.whatif.study import Study
-    from sim.workload import Workload
 
 HEADINGS = {
     "workload": "workload",
@@ -29,12 +27,6 @@ HEADINGS = {
     "makespan_s": "make-\nspan s",
     "mean_bounded_slowdown": "slow-\ndown",
 }
-
-
-def print_notes(name: str, workload: "Workload", assumptions: Iterable[str]) -> None:
-    skipped = (f"skipped {count}: {reason}" for reason, count in workload.skipped.items())
-    for note in (*skipped, *assumptions):
-        print(cell(f"{name}: {note}"), file=sys.stderr)
 
 
 def working_on(name: str) -> Status:

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from schedd.cli import flags
-from schedd.cli.output import print_json, print_table
+from schedd.cli.output import print_record
 from schedd.security.tokens import Grant, Role, add_grant, digest_of, new_token
 from sim.errors import InputError
 
@@ -37,7 +37,7 @@ def token(
             raise
     expires = grant.expires and grant.expires.isoformat()
     row = {"name": name, "role": role.value, "sha256": grant.sha256, "expires": expires}
-    print_json(row) if as_json else print_table([row], {key: key for key in row})
+    print_record(row, as_json)
 
 
 def _after(lifetime_s: float) -> datetime:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from schedd.cli import flags
-from schedd.cli.output import cell, print_json, print_table, writing
+from schedd.cli.output import cell, print_json, print_record, print_table, writing
 from sim.errors import InputError
 
 Columns = Annotated[
@@ -90,4 +90,4 @@ def generate(
     with writing(out) as file:
         native.write(workload, file)
     written = {"workload": str(out), "jobs": jobs}
-    print_json(written) if as_json else print_table([written], {key: key for key in written})
+    print_record(written, as_json)

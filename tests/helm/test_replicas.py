@@ -190,6 +190,7 @@ def test_the_watchdog_frees_pods_from_a_leader_that_hangs_but_keeps_its_lease(ri
     assert not rig.run(leader.passes("livenessProbe"))
     leader.process.terminate()
     assert leader.process.wait() == 0
+    assert not rig.lease()["spec"].get("holderIdentity", "").startswith(leader.name)
 
 
 def test_with_both_replicas_dead_every_pod_runs_and_a_drain_needs_no_hook(rig, pair):

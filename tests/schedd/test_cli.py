@@ -1,5 +1,6 @@
 import json
 import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -140,3 +141,7 @@ def test_an_event_log_can_be_inspected_simulated_and_imported(schedd):
         39,
     )
     assert imported["results"][0]["new"] == counts["jobs"]
+
+
+def test_it_says_which_release_it_is(schedd):
+    assert schedd("--version") == (0, f"schedd {version('schedd')}\n")
