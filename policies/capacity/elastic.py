@@ -2,13 +2,13 @@
 
 from array import array
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from policies.builtin import Builtin, load_builtin
 from policies.capacity.advisor import Advisor, CapacityPolicy
+from policies.capacity.calling import entry_point
 from policies.capacity.reading import Reading
 from policies.capacity.rules import Static
 from policies.capacity.stepping import Scheduler, step
@@ -151,7 +151,7 @@ class Episode:
         self._scheduler = Scheduler(
             order.kind, order.parameters, guard, new_memory(), demands, works
         )
-        self._step = _compiled(step, self._world, self._fleet, self._scheduler, 0, 0.0)
+        self._step = entry_point(step, self._world, self._fleet, self._scheduler, 0, 0.0)
         self._log = array("f")
         self._now_s = self._first_s = first_s
         self._run_until(nodes, first_s)
@@ -195,11 +195,6 @@ class Episode:
                 f"it lasts over {MOST_READINGS:,} intervals of {self._terms.interval_s:g} s; "
                 "give a longer interval"
             )
-
-
-def _compiled(kernel: Any, *arguments: object) -> Any:
-    """The kernel for arguments like these. Finding their types takes longer than a step."""
-    return kernel.compile(tuple(map(numba.typeof, arguments)))
 
 
 def run(trace: ElasticTrace, policy: CapacityPolicy) -> Outcome:

@@ -1,15 +1,16 @@
 """Finds the rules' best constants for given traces, in hindsight."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from policies.capacity.advisor import whole_nodes
 from policies.capacity.catalog import load_capacity_policy
 from policies.capacity.elastic import ElasticTrace, Outcome, run
 from policies.capacity.reading import widest_of
 from policies.capacity.rules import Reactive, Static
+from policies.capacity.terms import Terms
 from sim.compiled import TINY
 
 TARGETS = (0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.25, 1.5, 2, 3, 4, 6, 10)
@@ -53,18 +54,33 @@ def best_static(trace: ElasticTrace) -> Static:
 
 
 def best_reactive(traces: Sequence[ElasticTrace]) -> Reactive:
-    """The target and cool-down that cost least on traces of one interval, each counting alike."""
-    interval_s = traces[0].terms.interval_s
+    """The target and cool-down that cost least on these traces, which share their terms."""
+    return next(best_reactives(traces, [traces[0].terms.delay_price]))
+
+
+def best_reactives(
+    traces: Sequence[ElasticTrace], delay_prices: Iterable[float]
+) -> Iterator[Reactive]:
+    """The same for each price. The rule does not see prices, so one run serves them all."""
+    terms = traces[0].terms
 
     def rule(target: int, cool_down: int) -> Reactive:
-        return Reactive(TARGETS[target], COOL_DOWNS_IN_INTERVALS[cool_down] * interval_s)
+        return Reactive(TARGETS[target], COOL_DOWNS_IN_INTERVALS[cool_down] * terms.interval_s)
 
-    def cost(target: int, cool_down: int) -> float:
+    @cache
+    def uses(target: int, cool_down: int) -> list[tuple[float, float]]:
+        outcomes = (run(trace, rule(target, cool_down)) for trace in traces)
+        return [(outcome.node_hours, outcome.waits_s.sum()) for outcome in outcomes]
+
+    def cost(priced: Terms, target: int, cool_down: int) -> float:
         if not (0 <= target < len(TARGETS) and 0 <= cool_down < len(COOL_DOWNS_IN_INTERVALS)):
             return math.inf
-        return sum(math.log(run(trace, rule(target, cool_down)).cost + TINY) for trace in traces)
+        return sum(math.log(priced.cost(*use) + TINY) for use in uses(target, cool_down))
 
-    return rule(*_descend(cache(cost), (TARGETS.index(1.0), 1)))
+    best = TARGETS.index(1.0), 0
+    for price in delay_prices:
+        best = _descend(partial(cost, replace(terms, delay_price=price)), best)
+        yield rule(*best)
 
 
 def _descend(cost: Callable[[int, int], float], at: tuple[int, int]) -> tuple[int, int]:
