@@ -1,8 +1,9 @@
-"""The daemon as a process that is stopped, killed or starved of disk."""
+"""A server as a process that is stopped, killed or starved of disk."""
 
 import json
 import resource
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -50,6 +51,30 @@ def test_a_stop_during_the_first_compile_is_clean(tmp_path, monkeypatch):
     assert log[-1] == "stopped"
     assert not any(message.startswith("ready") for message in log)
     assert not Path(f"/proc/{compiler}").exists()
+
+
+def test_the_watchdog_logs_json_and_stops_while_the_api_server_hangs(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        server = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        kubeconfig = {
+            "current-context": "test",
+            "contexts": [{"name": "test", "context": {"cluster": "test"}}],
+            "clusters": [{"name": "test", "cluster": {"server": server}}],
+        }
+        (tmp_path / "kubeconfig").write_text(json.dumps(kubeconfig))
+        command = [*SCHEDD, "watchdog", "--namespace", "any", "--log-format", "json"]
+        command += ["--kubeconfig", tmp_path / "kubeconfig", "--http", "127.0.0.1:0"]
+        silent.settimeout(120)
+        with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                call, _ = silent.accept()
+            finally:
+                process.terminate()
+            with call:
+                log = [json.loads(line)["message"] for line in process.stderr]
+
+    assert process.returncode == 0
+    assert log[-2:] == ["stopping", "stopped"]
 
 
 def test_a_daemon_outlasts_a_full_disk_and_at_a_stop_lets_a_call_end(tmp_path, monkeypatch):
