@@ -5,6 +5,7 @@ import contextlib
 import gc
 import logging
 import sys
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from functools import partial
@@ -58,7 +59,7 @@ async def serve(options: Options, listeners: Listeners, attach: Attachment | Non
     with claimed(options.state_dir), contextlib.closing(Scheduler(options)) as scheduler:
         scheduler.metrics.registry.register(listeners.access)
         scheduler.forecaster.compile_elsewhere()
-        await load_kernels()
+        await load_kernels(options.capacity)
         gc.freeze()  # Or a call would now and then wait while all of Numba's objects are scanned.
         sys.setswitchinterval(SWITCH_INTERVAL_S)
 
@@ -102,6 +103,7 @@ async def _listen(
             await asyncio.sleep(TICK_S)
             await grpc.follow_the_lead()
             scheduler.forget_silent_clusters()
+            scheduler.advice.follow(time.monotonic(), platform.leads())
             access.reload()
 
 

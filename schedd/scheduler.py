@@ -13,6 +13,8 @@ from policies.defaults import DEFAULT_IDLE_LIMIT_S, DEFAULT_POLICY, DEFAULT_POLI
 from policies.guard import Guard
 from policies.pipeline import Decision, Planner, assess
 from schedd import history, logs, settings
+from schedd.advice.desk import AdviceDesk, Capacity
+from schedd.advice.pool import Report
 from schedd.connection import Connection
 from schedd.core.state import ClusterState, View
 from schedd.core.status import Standing
@@ -56,6 +58,7 @@ class Options:
     policy_budget_s: float = DEFAULT_POLICY_BUDGET_S
     idle_limit_s: float = DEFAULT_IDLE_LIMIT_S
     load: Callable[[str], Policy] = load_policy
+    capacity: Capacity | None = None
 
 
 class Scheduler:
@@ -68,6 +71,8 @@ class Scheduler:
         self._own_orders = {name: load_policy(name) for name in ("fifo", "oldest-task")}
         self.forecaster = Forecaster()
         self.metrics = Metrics(self._observed_clusters, self._observed_models)
+        self.advice = AdviceDesk(options.capacity, self._reports)
+        self.metrics.registry.register(self.advice)
 
         folder = options.state_dir
         settings_path = folder / settings.FILE_NAME if folder and options.stores_settings else None
@@ -305,6 +310,13 @@ class Scheduler:
 
     def _standings(self, cluster: str) -> list[Standing]:
         return [board.standing for board in self._boards(cluster)]
+
+    def _reports(self) -> Iterator[Report]:
+        for name, connection in self._connections.items():
+            state = connection.state
+            if connection.board and state.source != pb.SOURCE_REPLAY:
+                view = connection.board.standing.view
+                yield Report(name, state.group, connection.heard_at_s, view, state.cluster)
 
     def _observed_clusters(self) -> Iterator[tuple[ClusterState, str, Standing]]:
         for name, connection in self._connections.items():

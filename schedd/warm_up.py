@@ -1,25 +1,34 @@
 """Compiles the daemon's kernels, or loads them. An image's build runs it to fill the cache."""
 
 import asyncio
+import time
 
+from policies.capacity import catalog
+from policies.capacity.terms import Terms
 from policies.catalog import NAMES, load_policy
 from policies.forecast.kernels import compile_engine
 from policies.placement.placers import compile_placer
+from schedd.advice.desk import Capacity
+from schedd.advice.pool import SETTLING_S
 from schedd.scheduler import Options, Scheduler
 from schedd.v1 import scheduler_pb2 as pb
 
 
-async def load_kernels() -> None:
+async def load_kernels(capacity: Capacity | None = None) -> None:
     """Make a plan on a scratch scheduler, so that no client waits for the compiler."""
     job = pb.JobSubmitted(job="job", stages=[pb.Stage(id="stage", tasks=1)])
     events = [pb.Event(job_submitted=job), pb.Event(job_ended=pb.JobEnded(job="job"))]
     info = pb.ClusterInfo(elastic=True)
-    scratch = Scheduler(Options(policy_budget_s=3600))
+    scratch = Scheduler(Options(policy_budget_s=3600, capacity=capacity))
+    now_s = time.monotonic()
     await scratch.sync(pb.SyncRequest(cluster="scratch", whole_state=info, events=events))
+    for later_s in (0.0, SETTLING_S):
+        scratch.advice.follow(now_s + later_s)
 
 
 if __name__ == "__main__":
-    asyncio.run(load_kernels())
+    for name in set(catalog.NAMES) - {"static"}:
+        asyncio.run(load_kernels(Capacity(catalog.load_capacity_policy(name, Terms()), Terms())))
     compile_engine()
     compile_placer()
     for name in NAMES:

@@ -1,12 +1,16 @@
 """The flags with which `autoscale` and `serve` describe a cluster that can be resized."""
 
-from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 import typer
 
 from policies.capacity.terms import MOST_NODES, Terms
 from schedd.cli import flags
+from sim.errors import InputError
+
+if TYPE_CHECKING:
+    from schedd.advice.desk import Capacity
 
 SHORTEST_INTERVAL_S = 1.0
 
@@ -62,3 +66,30 @@ class TermsFlags:
             node_price=self.node_price,
             delay_price=self.delay_price,
         )
+
+
+@dataclass(frozen=True)
+class AdviceFlags(TermsFlags):
+    capacity: Annotated[
+        str | None,
+        typer.Option(
+            help="Advise how many nodes to run: reactive, dqn or burst.", metavar="POLICY"
+        ),
+    ] = None
+
+    def loaded(self, *, on_kubernetes: bool) -> "Capacity | None":
+        if self.capacity is None:
+            for field in fields(self):
+                is_elastic_mode = field.name == "max_nodes" and on_kubernetes
+                if getattr(self, field.name) != field.default and not is_elastic_mode:
+                    other = ", --kubeconfig or --in-cluster" if field.name == "max_nodes" else ""
+                    raise InputError(f"--{field.name.replace('_', '-')} needs --capacity{other}")
+            return None
+        if self.capacity.partition(":")[0] == "static":
+            raise InputError("--capacity cannot be static: a fixed size needs no advice")
+
+        from policies.capacity.catalog import load_capacity_policy
+        from schedd.advice.desk import Capacity
+
+        terms = self.terms()
+        return Capacity(load_capacity_policy(self.capacity, terms), terms)

@@ -28,10 +28,6 @@ class KubernetesFlags:
         str | None, typer.Option(help="Run as a replica of the chart that is installed there.")
     ] = None
     max_gated: Annotated[float, flags.duration("A pod gated for this long is released.")] = 3600.0
-    max_nodes: Annotated[
-        int | None,
-        typer.Option(help="Elastic mode: the most nodes that the autoscaler may reach.", min=1),
-    ] = None
     kube_qps: Annotated[
         int, typer.Option(help="The most writes a second to the API server.", min=1)
     ] = 200
@@ -54,7 +50,7 @@ class KubernetesFlags:
         ),
     ] = None
 
-    def attachment(self) -> "Attachment | None":
+    def attachment(self, max_nodes: int | None) -> "Attachment | None":
         """What makes a daemon schedule the cluster; None if there is none."""
         if self.kubeconfig and self.in_cluster:
             raise InputError("give --kubeconfig or --in-cluster, not both")
@@ -75,7 +71,7 @@ class KubernetesFlags:
             namespace=self.namespace,
             max_gated_s=self.max_gated,
             writes_per_s=self.kube_qps,
-            max_nodes=self.max_nodes,
+            max_nodes=max_nodes,
             webhook=self.webhook,
             webhook_certs=self.webhook_certs,
             max_priority=self.max_priority,

@@ -1,7 +1,7 @@
 """`serve`. A flag is a field of one of its panels, and can then be a variable or a key too."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar
@@ -10,6 +10,7 @@ import typer
 
 from policies import defaults
 from schedd.cli import flags
+from schedd.cli.capacity_flags import AdviceFlags
 from schedd.cli.configuration import ConfigFile, configured
 from schedd.cli.kube_flags import KubernetesFlags
 from schedd.cli.panels import with_panels
@@ -87,6 +88,7 @@ def serve(
     listening: ListeningFlags,
     security: SecurityFlags,
     kubernetes: KubernetesFlags,
+    advice: AdviceFlags,
     logs: flags.LogFlags,
     config: ConfigFile = None,
     state_dir: flags.StateDir = None,
@@ -95,8 +97,12 @@ def serve(
     with logs.to_stderr(), exits_when_stopped(), configured(context):
         from schedd import daemon
 
-        listeners, attachment = listening.listeners(security), kubernetes.attachment()
+        listeners, attachment = (
+            listening.listeners(security),
+            kubernetes.attachment(advice.max_nodes),
+        )
         options = scheduling.options(
             flags.state_folder(state_dir), stores_settings=kubernetes.namespace is None
         )
+        options = replace(options, capacity=advice.loaded(on_kubernetes=bool(attachment)))
         asyncio.run(daemon.serve(options, listeners, attachment))

@@ -1,10 +1,11 @@
 """Decides which pods to release. It does no I/O: the cluster and the time in, releases out."""
 
+import math
 from collections.abc import Iterator
 
 from schedd.kube.cap import Cap
 from schedd.kube.cluster import Cluster
-from schedd.kube.elastic import release_for_autoscaler
+from schedd.kube.elastic import Elastic
 from schedd.kube.follower import Follower
 from schedd.kube.jobs import Stage
 from schedd.kube.launcher import Launcher, Reason, Release, Unit
@@ -26,6 +27,7 @@ class Dispatcher:
         self._cap_due_s = 0.0
         self._follower = Follower(pb.Plan(), {})
         self.enforcing = True
+        self.advised_nodes: float = math.inf
 
     def adopt(self, response: pb.SyncResponse) -> None:
         self.enforcing = response.mode == pb.MODE_ON
@@ -62,7 +64,7 @@ class Dispatcher:
         self._release_what_cannot_wait(launcher, units)
         if self._max_nodes is not None and self._max_nodes > len(launcher.nodes.names):
             steps = self._follower.steps(cluster.gated_stages)
-            release_for_autoscaler(steps, launcher, units, self._max_nodes)
+            Elastic(launcher, units, steps, self._cap).release(self._max_nodes, self.advised_nodes)
 
     def _serve_claims(self, launcher: Launcher, units: Units) -> None:
         """Serve what comes before any plan, and reserve for the first that is left wanting."""

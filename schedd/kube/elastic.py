@@ -1,9 +1,10 @@
-"""Shows a cluster autoscaler the pods that lack room, as many as its ceiling could hold."""
+"""Shows a cluster autoscaler the pods that lack room, as many as the nodes to come could hold."""
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 
+from schedd.kube.cap import Cap
 from schedd.kube.follower import Step
 from schedd.kube.jobs import State
 from schedd.kube.launcher import Launcher, Reason, Unit
@@ -12,21 +13,59 @@ from schedd.kube.units import Units
 _TOLERANCE = 1e-6
 
 
-def release_for_autoscaler(
-    steps: Iterable[Step], launcher: Launcher, units: Units, max_nodes: int
-) -> None:
-    headroom = max_nodes - len(launcher.nodes.names) - _nodes_asked_for(launcher, units)
-    for stage, terms, _ in steps:
-        while headroom > _TOLERANCE and not launcher.spent:
-            out = stage.job.running + stage.counts[State.STRAY]
-            unit = next((u for u in units.next_of(stage) if not launcher.has_room(u)), None)
-            if unit is None or out >= terms.hard_limit:
-                break
-            needed = _nodes_needed(unit, launcher)
-            if needed > headroom + _TOLERANCE:
-                break
-            launcher.release_without_room(unit.tasks, Reason.AUTOSCALER)
-            headroom -= needed
+class Elastic:
+    """Lives for one pass."""
+
+    def __init__(self, launcher: Launcher, units: Units, steps: Sequence[Step], cap: Cap) -> None:
+        self._launcher, self._units, self._steps, self._cap = launcher, units, steps, cap
+
+    def release(self, max_nodes: int, advised_nodes: float) -> None:
+        launcher, nodes = self._launcher, self._launcher.nodes
+        asked_for = _nodes_asked_for(launcher, self._units)
+        to_ceiling = max_nodes - len(nodes.names) - asked_for
+        to_advice = advised_nodes - int(nodes.schedulable.sum()) - asked_for
+        self._show(min(to_ceiling, to_advice))
+        # Only while the pool is not growing anyway, so the advice is passed by one unit at a time.
+        is_growing = any(map(nodes.could_ever_fit, launcher.cluster.strays.by_shape))
+        if to_advice < to_ceiling and not is_growing:
+            self._show_one_that_is_stuck(to_ceiling)
+
+    def _show(self, headroom: float) -> None:
+        for step in self._steps:
+            while headroom > _TOLERANCE and (unit := self._next_without_room(step)):
+                needed = _nodes_needed(unit, self._launcher)
+                if needed > headroom + _TOLERANCE:
+                    break
+                self._launcher.release_without_room(unit.tasks, Reason.AUTOSCALER)
+                headroom -= needed
+
+    def _show_one_that_is_stuck(self, headroom: float) -> None:
+        """The advice is one number, and cannot know that a unit needs nodes of a certain kind."""
+        # Any other pod fits a node that is here, or has been released already.
+        steps = (step for step in self._steps if step.stage.gang or step.stage.job.application)
+        for unit in filter(None, map(self._next_without_room, steps)):
+            if (
+                self._is_stuck(unit)
+                and _nodes_needed(unit, self._launcher) <= headroom + _TOLERANCE
+            ):
+                self._launcher.release_without_room(unit.tasks, Reason.AUTOSCALER)
+                return
+
+    def _is_stuck(self, unit: Unit) -> bool:
+        """Whether it might never get room by other pods ending."""
+        launcher, stage = self._launcher, unit.stage
+        if stage.is_executor and stage.job.application:
+            return stage.job.application.missing_executors > 0
+        if stage.is_driver and self._cap.is_due(unit.tasks[0], launcher.now_s):
+            return True
+        is_split = bool(stage.gang_missing and stage.out)
+        return is_split or launcher.nodes.pack(launcher.balance.capacity, unit.shapes) is None
+
+    def _next_without_room(self, step: Step) -> Unit | None:
+        launcher, stage = self._launcher, step.stage
+        if launcher.spent or stage.job.running + stage.counts[State.STRAY] >= step.terms.hard_limit:
+            return None
+        return next((u for u in self._units.next_of(stage) if not launcher.has_room(u)), None)
 
 
 def _nodes_asked_for(launcher: Launcher, units: Units) -> float:

@@ -129,6 +129,8 @@ class ReleaseLoop:
     def _release(self, now_s: float) -> None:
         # The off switch does not wait for a new plan, which may be slow or fail.
         self._dispatcher.enforcing = self._scheduler.mode_of(CLUSTER) == "on"
+        if self._scheduler.advice.capacity:
+            self._dispatcher.advised_nodes = self._scheduler.advice.nodes_for(CLUSTER) or 0
         releases = self._dispatcher.decide(now_s, self._writer.unwritten)
         for release in releases:
             self._metrics.releases.labels(release.reason).inc()

@@ -3,24 +3,28 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 from aiohttp import web
 
+from policies.capacity.reading import Reading
 from policies.placement.placers import compile_placer
 from schedd.daemon import Platform
 from schedd.kube import webhook
 from schedd.kube.api import Api, RefusedError, connect
 from schedd.kube.certificates import MountedCertificate, OwnCertificate
 from schedd.kube.cluster import Cluster
+from schedd.kube.installation import CLUSTER
 from schedd.kube.loop import ReleaseLoop
 from schedd.kube.metrics import Metrics
 from schedd.kube.options import Options
 from schedd.kube.owners import Owner, read_job, read_workflow
 from schedd.kube.replica import Alone, Replica, replica_name
 from schedd.kube.shapes import Json
+from schedd.kube.survey import surveyed
 from schedd.kube.watch import Watch
 from schedd.kube.writer import Writer
 from schedd.scheduler import Scheduler
@@ -67,6 +71,7 @@ async def schedule_kubernetes(options: Options, scheduler: Scheduler) -> AsyncIt
             app = _application({"/gate": review})
             await stack.enter_async_context(serving_http(app, options.webhook, certificate.context))
         watches = _watches(api, cluster, loop)
+        scheduler.advice.surveys[CLUSTER] = partial(_survey, cluster, watches)
         running = asyncio.create_task(_run(watches, loop, writer, replica, certificate))
         # A daemon that has stopped releasing pods must not live on to gate more.
         host = asyncio.current_task()
@@ -97,6 +102,12 @@ async def _run(
         await replica.join()
         tasks.create_task(writer.run())
         tasks.create_task(loop.run(follows_pods=lambda: watches[-1].is_following))
+
+
+def _survey(cluster: Cluster, watches: list[Watch], reading: Reading) -> Reading | None:
+    """The loop goes on reporting while the API server is away, but it has no news."""
+    is_current = all(watch.is_following or watch.optional for watch in watches)
+    return surveyed(cluster, reading) if is_current else None
 
 
 async def _await_start(loop: ReleaseLoop, watches: list[Watch], credentials: Path | str) -> None:

@@ -23,6 +23,7 @@ ROLES = {
     f"/{_SERVICE}/ListJobs": [Role.TENANT, Role.READER],
     f"/{_SERVICE}/ExplainJob": [Role.TENANT, Role.READER],
     f"/{_SERVICE}/GetSettings": [Role.TENANT, Role.READER],
+    f"/{_SERVICE}/GetCapacityAdvice": [Role.TENANT, Role.READER],
     f"/{_SERVICE}/PlanWorkload": [Role.TENANT],
     "/grpc.health.v1.Health/Watch": [Role.TENANT, Role.READER],
     "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo": [Role.TENANT, Role.READER],

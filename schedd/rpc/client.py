@@ -21,6 +21,7 @@ _Response = TypeVar("_Response")
 _REFUSALS = (
     grpc.StatusCode.INVALID_ARGUMENT,
     grpc.StatusCode.NOT_FOUND,
+    grpc.StatusCode.FAILED_PRECONDITION,
     grpc.StatusCode.UNAUTHENTICATED,
     grpc.StatusCode.PERMISSION_DENIED,
 )
@@ -85,6 +86,11 @@ class Client:
         )
         call = self._slow_call if policy else self._call
         return list(call(self._stub.UpdateSettings, request).settings)
+
+    def capacity_advice(self, cluster: str = "") -> list[pb.CapacityAdvice]:
+        """How many nodes each group should run. A group with no advice yet is left out."""
+        request = pb.GetCapacityAdviceRequest(cluster=cluster)
+        return list(self._call(self._stub.GetCapacityAdvice, request).advice)
 
     def plan_workload(self, request: pb.PlanWorkloadRequest) -> pb.PlanWorkloadResponse:
         """A whole schedule, made ahead of time. No cluster is affected."""

@@ -109,6 +109,15 @@ class _Service(pb_grpc.SchedulerServiceServicer):
                 await context.abort(grpc.StatusCode.DATA_LOSS, problem)
         return pb.UpdateSettingsResponse(settings=self._scheduler.settings())
 
+    async def GetCapacityAdvice(
+        self, request: pb.GetCapacityAdviceRequest, context: Context
+    ) -> pb.GetCapacityAdviceResponse:
+        desk = self._scheduler.advice
+        if not desk.capacity:
+            problem = "capacity advice is off; start the daemon with --capacity"
+            await context.abort(grpc.StatusCode.FAILED_PRECONDITION, problem)
+        return pb.GetCapacityAdviceResponse(advice=desk.advice(request.cluster))
+
     async def PlanWorkload(
         self, request: pb.PlanWorkloadRequest, context: Context
     ) -> pb.PlanWorkloadResponse:

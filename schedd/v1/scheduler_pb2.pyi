@@ -1300,3 +1300,92 @@ class PlannedStage(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PlannedStage: _TypeAlias = PlannedStage  # noqa: Y015
+
+@_typing.final
+class GetCapacityAdviceRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CLUSTER_FIELD_NUMBER: _builtins.int
+    cluster: _builtins.str
+    """A group, or one of its clusters. Empty for every group."""
+    def __init__(
+        self,
+        *,
+        cluster: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetCapacityAdviceRequest: _TypeAlias = GetCapacityAdviceRequest  # noqa: Y015
+
+@_typing.final
+class GetCapacityAdviceResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ADVICE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def advice(self) -> _containers.RepeatedCompositeFieldContainer[Global___CapacityAdvice]:
+        """A group is left out until it has had its first advice: do not take that for zero."""
+
+    def __init__(
+        self,
+        *,
+        advice: _abc.Iterable[Global___CapacityAdvice] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetCapacityAdviceResponse: _TypeAlias = GetCapacityAdviceResponse  # noqa: Y015
+
+@_typing.final
+class CapacityAdvice(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GROUP_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    INPUT_TIMESTAMP_S_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
+    READY_NODES_FIELD_NUMBER: _builtins.int
+    RUNNING_NODES_FIELD_NUMBER: _builtins.int
+    WAITING_NODES_FIELD_NUMBER: _builtins.int
+    BURST_INDEX_FIELD_NUMBER: _builtins.int
+    group: _builtins.str
+    nodes: _builtins.int
+    """How many nodes should be ready or booting."""
+    input_timestamp_s: _builtins.float
+    """When the oldest report behind it came, on the daemon's clock: seconds since 1970."""
+    held: _builtins.bool
+    """New advice is due and could not be made, as when input is stale, so this is the last."""
+    ready_nodes: _builtins.float
+    """That input: the nodes that take tasks, and those that running and waiting tasks would fill."""
+    running_nodes: _builtins.float
+    waiting_nodes: _builtins.float
+    burst_index: _builtins.float
+    """Of the work that arrives: from 0.5, even, to 1. Unset until enough jobs have arrived."""
+    def __init__(
+        self,
+        *,
+        group: _builtins.str = ...,
+        nodes: _builtins.int = ...,
+        input_timestamp_s: _builtins.float = ...,
+        held: _builtins.bool = ...,
+        ready_nodes: _builtins.float = ...,
+        running_nodes: _builtins.float = ...,
+        waiting_nodes: _builtins.float = ...,
+        burst_index: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_burst_index", b"_burst_index", "burst_index", b"burst_index"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_burst_index", b"_burst_index", "burst_index", b"burst_index", "group", b"group", "held", b"held", "input_timestamp_s", b"input_timestamp_s", "nodes", b"nodes", "ready_nodes", b"ready_nodes", "running_nodes", b"running_nodes", "waiting_nodes", b"waiting_nodes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__burst_index: _TypeAlias = _typing.Literal["burst_index"]  # noqa: Y015
+    _WhichOneofArgType__burst_index: _TypeAlias = _typing.Literal["_burst_index", b"_burst_index"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__burst_index) -> _WhichOneofReturnType__burst_index | None: ...
+
+Global___CapacityAdvice: _TypeAlias = CapacityAdvice  # noqa: Y015

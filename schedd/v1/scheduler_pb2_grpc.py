@@ -65,6 +65,11 @@ class SchedulerServiceStub:
                 request_serializer=schedd_dot_v1_dot_scheduler__pb2.PlanWorkloadRequest.SerializeToString,
                 response_deserializer=schedd_dot_v1_dot_scheduler__pb2.PlanWorkloadResponse.FromString,
                 _registered_method=True)
+        self.GetCapacityAdvice = channel.unary_unary(
+                '/schedd.v1.SchedulerService/GetCapacityAdvice',
+                request_serializer=schedd_dot_v1_dot_scheduler__pb2.GetCapacityAdviceRequest.SerializeToString,
+                response_deserializer=schedd_dot_v1_dot_scheduler__pb2.GetCapacityAdviceResponse.FromString,
+                _registered_method=True)
 
 
 class SchedulerServiceServicer:
@@ -115,6 +120,14 @@ class SchedulerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetCapacityAdvice(self, request, context):
+        """Says how many nodes each group of clusters should run. FAILED_PRECONDITION unless the daemon
+        was started with --capacity.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_SchedulerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -147,6 +160,11 @@ def add_SchedulerServiceServicer_to_server(servicer, server):
                     servicer.PlanWorkload,
                     request_deserializer=schedd_dot_v1_dot_scheduler__pb2.PlanWorkloadRequest.FromString,
                     response_serializer=schedd_dot_v1_dot_scheduler__pb2.PlanWorkloadResponse.SerializeToString,
+            ),
+            'GetCapacityAdvice': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCapacityAdvice,
+                    request_deserializer=schedd_dot_v1_dot_scheduler__pb2.GetCapacityAdviceRequest.FromString,
+                    response_serializer=schedd_dot_v1_dot_scheduler__pb2.GetCapacityAdviceResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -312,6 +330,33 @@ class SchedulerService:
             '/schedd.v1.SchedulerService/PlanWorkload',
             schedd_dot_v1_dot_scheduler__pb2.PlanWorkloadRequest.SerializeToString,
             schedd_dot_v1_dot_scheduler__pb2.PlanWorkloadResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCapacityAdvice(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/schedd.v1.SchedulerService/GetCapacityAdvice',
+            schedd_dot_v1_dot_scheduler__pb2.GetCapacityAdviceRequest.SerializeToString,
+            schedd_dot_v1_dot_scheduler__pb2.GetCapacityAdviceResponse.FromString,
             options,
             channel_credentials,
             insecure,

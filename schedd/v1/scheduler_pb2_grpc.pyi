@@ -49,6 +49,10 @@ class SchedulerServiceStub:
     """Schedules every task of a workload for the shortest makespan. It touches no cluster. The
     search stops in time to answer by the call's deadline, and at once if the call is cancelled.
     """
+    GetCapacityAdvice: _grpc.UnaryUnaryMultiCallable[_scheduler_pb2.GetCapacityAdviceRequest, _scheduler_pb2.GetCapacityAdviceResponse]
+    """Says how many nodes each group of clusters should run. FAILED_PRECONDITION unless the daemon
+    was started with --capacity.
+    """
 
 @_typing.type_check_only
 class SchedulerServiceAsyncStub(SchedulerServiceStub):
@@ -70,6 +74,10 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     PlanWorkload: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.PlanWorkloadRequest, _scheduler_pb2.PlanWorkloadResponse]  # type: ignore[assignment]
     """Schedules every task of a workload for the shortest makespan. It touches no cluster. The
     search stops in time to answer by the call's deadline, and at once if the call is cancelled.
+    """
+    GetCapacityAdvice: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.GetCapacityAdviceRequest, _scheduler_pb2.GetCapacityAdviceResponse]  # type: ignore[assignment]
+    """Says how many nodes each group of clusters should run. FAILED_PRECONDITION unless the daemon
+    was started with --capacity.
     """
 
 class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -125,6 +133,16 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_scheduler_pb2.PlanWorkloadResponse, _abc.Awaitable[_scheduler_pb2.PlanWorkloadResponse]]:
         """Schedules every task of a workload for the shortest makespan. It touches no cluster. The
         search stops in time to answer by the call's deadline, and at once if the call is cancelled.
+        """
+
+    @_abc_1.abstractmethod
+    def GetCapacityAdvice(
+        self,
+        request: _scheduler_pb2.GetCapacityAdviceRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_scheduler_pb2.GetCapacityAdviceResponse, _abc.Awaitable[_scheduler_pb2.GetCapacityAdviceResponse]]:
+        """Says how many nodes each group of clusters should run. FAILED_PRECONDITION unless the daemon
+        was started with --capacity.
         """
 
 def add_SchedulerServiceServicer_to_server(servicer: SchedulerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,11 +1,19 @@
+import math
+
+import pytest
+
+from schedd import Client
 from schedd.kube import names
 from schedd.kube.launcher import Reason
 from tests.kube.model import Model
 from tests.kube.objects import gang, node, pod, spark_pod
+from tests.kube.stand_ins.autoscaler import Autoscaler
+from tests.support import wait_until
 
 
-def full_node(max_nodes):
+def full_node(max_nodes, advised_nodes=math.inf):
     model = Model(2, max_nodes=max_nodes)
+    model.dispatcher.advised_nodes = advised_nodes
     model.create_running(pod("busy", 2))
     return model
 
@@ -57,3 +65,73 @@ def test_one_driver_wakes_an_empty_pool():
     model = Model(max_nodes=3)
     model.create(*map(driver, "abcd"))
     assert list(model.decide()) == ["a"]
+
+
+def test_the_advice_sets_how_many_are_shown_but_never_past_the_ceiling():
+    model = full_node(max_nodes=3, advised_nodes=0)
+    model.create(*(pod(f"p{n}") for n in range(6)))
+    shown = []
+    for model.dispatcher.advised_nodes in (0, 1, 2, 2, 1, 9):
+        shown.append(len(model.decide()))
+    assert shown == [0, 0, 2, 0, 0, 2]
+
+
+def test_a_cordoned_node_is_not_one_of_those_advised():
+    model = full_node(max_nodes=9, advised_nodes=2)
+    cordoned = node("cordoned", 2)
+    cordoned["spec"] |= {"unschedulable": True}
+    model.add_node(cordoned)
+    model.create(*(pod(f"p{n}") for n in range(6)))
+    assert len(model.decide()) == 2
+
+
+def test_whatever_the_advice_one_gang_that_is_wider_than_the_cluster_is_shown():
+    model = full_node(max_nodes=9, advised_nodes=0)
+    model.create(*gang("fits", 2), *gang("vast", 20), *gang("wide", 3), *gang("next", 3))
+    assert list(model.decide()) == ["wide-0", "wide-1", "wide-2"]
+    assert model.decide() == {}
+
+
+def test_whatever_the_advice_a_running_driver_gets_its_first_executor():
+    model = Model(2, max_nodes=9)
+    model.dispatcher.advised_nodes = 0
+    model.create(driver("app"))
+    assert model.run() == ["app"]
+    model.create(*(spark_pod("app", "executor", f"e{n}", cpu=2) for n in range(3)))
+    assert model.decide() == {"e0": ""}
+    assert model.decide() == {}
+
+
+def test_whatever_the_advice_a_driver_is_shown_once_it_is_past_the_cap():
+    model = full_node(max_nodes=9, advised_nodes=0)
+    model.create(driver("app"))
+    assert model.decide() == {}
+    model.wait(3600)
+    assert model.decide() == {"app": ""}
+
+
+@pytest.mark.kubernetes
+@pytest.mark.slow
+def test_a_burst_raises_the_advice_and_the_nodes_and_both_fall_back(bed, tmp_path):
+    """The burst would fill 6 nodes and the ceiling is 8, but the policy lets half of it queue."""
+    bed.add_nodes(1, cpu=2)
+    autoscaler = Autoscaler(bed.client, bed.kubelet, max_nodes=7, node_cpu=2, delay_s=1, idle_s=2)
+    flags = "--capacity", "reactive:2,2s", "--boot", "1s", "--min-nodes", "1", "--max-nodes", "8"
+    with bed.schedd(tmp_path, *flags) as daemon, Client(daemon.target, timeout_s=30) as client:
+
+        def advice_and_nodes():
+            nodes = bed.call("GET", "/api/v1/nodes")["items"]
+            return daemon.metric("schedd_advised_nodes", group="kubernetes"), len(nodes)
+
+        bed.start(autoscaler.run())
+        wait_until(lambda: advice_and_nodes() == (1, 1), "the first advice")
+        burst = bed.create(bed.namespace(), *(pod(f"p{n}", job="burst") for n in range(12)))
+
+        wait_until(lambda: sum(bool(seen.node) for seen in burst) == 6, "3 nodes to be full")
+        wait_until(lambda: client.capacity_advice()[0].running_nodes == 3, "the advice to see it")
+        assert advice_and_nodes() == (3, 3)
+        assert sum(seen.gated for seen in burst) == 6
+
+        for seen in sorted(burst, key=lambda seen: seen.gated):
+            bed.finish(seen)
+        wait_until(lambda: advice_and_nodes() == (1, 1), "both to fall back")

@@ -1,0 +1,1 @@
+"""Live capacity advice: how many nodes each group of clusters should run."""
