@@ -160,6 +160,10 @@
                   <pattern>io.perfmark</pattern>
                   <shadedPattern>${shaded}.io.perfmark</shadedPattern>
                 </relocation>
+                <relocation>
+                  <pattern>io.schedd.v1</pattern>
+                  <shadedPattern>${shaded}.v1</shadedPattern>
+                </relocation>
               </relocations>
               <transformers>
                 <transformer implementation="org.apache.maven.plugins.shade.resource.ServicesResourceTransformer"/>

@@ -1,5 +1,7 @@
-"""Real certificates and tokens, made afresh for each test."""
+"""Real certificates and tokens, made afresh, and a daemon that asks for them."""
 
+import ssl
+import urllib.request
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from typing import NamedTuple
@@ -9,7 +11,9 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
+from schedd import Client, Credentials
 from schedd.security.tokens import Grant, Role, add_grant, digest_of, new_token
+from tests.support import Daemon
 
 
 class Issued(NamedTuple):
@@ -48,6 +52,32 @@ class Authority:
             .sign(self._key, hashes.SHA256())
         )
         path.write_bytes(certificate.public_bytes(Encoding.PEM))
+
+
+class SecureDaemon(Daemon):
+    """With mutual TLS, and a token for each of two tenants, a reader and an operator."""
+
+    def __init__(self, folder, *flags):
+        self.authority, self.tokens_file = Authority(folder), folder / "tokens.toml"
+        self.own, self.clients = self.authority.issue("daemon"), self.authority.issue("client")
+        roles = {"etl": "tenant", "bi": "tenant", "reader": "reader", "operator": "operator"}
+        self.tokens = {name: grant(self.tokens_file, name, role) for name, role in roles.items()}
+        flags += "--tls-cert", self.own.cert, "--tls-key", self.own.key
+        flags += "--tls-client-ca", self.authority.ca, "--tokens", self.tokens_file
+        super().__init__(folder / "state", *flags)
+
+    def client(self, name, timeout_s=30, **changes):
+        cert, key = self.clients
+        usual = {"ca": self.authority.ca, "client_cert": cert, "client_key": key}
+        credentials = Credentials(**usual | {"token": self.tokens.get(name)} | changes)
+        return Client(self.target, credentials=credentials, timeout_s=timeout_s)
+
+    def get(self, path, name="reader"):
+        headers = {"Authorization": f"Bearer {self.tokens[name]}"} if name else {}
+        request = urllib.request.Request(f"https://{self.http}{path}", headers=headers)
+        tls = ssl.create_default_context(cafile=self.authority.ca)
+        with urllib.request.urlopen(request, timeout=10, context=tls) as response:
+            return response.read().decode()
 
 
 def grant(tokens_file, name, role="tenant", expires=None):

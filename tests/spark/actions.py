@@ -183,6 +183,10 @@ def small_queries(count):
         spark.range(0, 1, 1, 1).collect()
 
 
+def set_log_level(level):
+    spark.sparkContext.setLogLevel(level)
+
+
 def jvm_pid():
     return spark.sparkContext._jvm.ProcessHandle.current().pid()
 

@@ -28,7 +28,7 @@ def wait_until_planned(daemon, application, names):
 def live_plugin_objects(driver):
     histogram = [java_home() / "bin" / "jcmd", str(driver.run("jvm_pid")), "GC.class_histogram"]
     classes = subprocess.check_output(histogram, text=True)
-    return sum(map(int, re.findall(r"(\d+) +\d+ +io\.schedd\.(?:spark|v1)\.", classes)))
+    return sum(map(int, re.findall(r"(\d+) +\d+ +io\.schedd\.(?:spark|shaded\.v1)\.", classes)))
 
 
 def test_the_event_log_gives_the_keys_that_were_sent(

@@ -1,9 +1,6 @@
 package io.schedd.spark;
 
 import com.google.common.net.HostAndPort;
-import io.grpc.Grpc;
-import io.grpc.InsecureChannelCredentials;
-import io.grpc.ManagedChannel;
 import io.schedd.v1.ClusterInfo;
 import io.schedd.v1.Source;
 import io.schedd.v1.SyncRequest;
@@ -27,8 +24,8 @@ final class Installer {
     Ledger ledger = new Ledger(scheduler.queueTerms());
     QueryListener listener = new QueryListener(ledger, fuse);
     SyncRequest identity = identity(applicationId, conf.get(GROUP, context.appName()));
-    SyncLoop loop =
-        new SyncLoop(connect(target), SyncLoop.DEADLINE_MS, identity, ledger, scheduler, fuse);
+    DaemonLink link = new DaemonLink(target, new Credentials(conf, System.getenv()));
+    SyncLoop loop = new SyncLoop(link, SyncLoop.DEADLINE_MS, identity, ledger, scheduler, fuse);
 
     scheduler.hook();
     // On the shared queue, another listener could make events seconds late.
@@ -55,13 +52,6 @@ final class Installer {
       throw new IllegalArgumentException(problem);
     }
     return address;
-  }
-
-  static ManagedChannel connect(HostAndPort target) {
-    return Grpc.newChannelBuilderForAddress(
-            target.getHost(), target.getPort(), InsecureChannelCredentials.create())
-        .disableRetry()
-        .build();
   }
 
   static SyncRequest identity(String applicationId, String group) {

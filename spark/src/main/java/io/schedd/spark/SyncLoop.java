@@ -2,14 +2,18 @@ package io.schedd.spark;
 
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
+import com.google.common.base.Throwables;
 import com.google.common.util.concurrent.Uninterruptibles;
-import io.grpc.ManagedChannel;
 import io.grpc.Status;
+import io.grpc.Status.Code;
 import io.grpc.StatusRuntimeException;
 import io.schedd.v1.Mode;
-import io.schedd.v1.SchedulerServiceGrpc;
 import io.schedd.v1.SyncRequest;
 import io.schedd.v1.SyncResponse;
+import java.security.GeneralSecurityException;
+import java.util.EnumSet;
+import java.util.Set;
+import javax.net.ssl.SSLException;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -21,8 +25,11 @@ final class SyncLoop {
   static final long DEADLINE_MS = 1000;
   private static final long RETRY_MS = 500;
   private static final double SWEEP_EVERY_S = 60;
+  private static final Set<Code> AWAY =
+      EnumSet.of(Code.UNAVAILABLE, Code.DEADLINE_EXCEEDED, Code.CANCELLED);
+  private static final Set<Code> DENIED = EnumSet.of(Code.UNAUTHENTICATED, Code.PERMISSION_DENIED);
 
-  private final ManagedChannel channel;
+  private final DaemonLink link;
   private final long deadlineMs;
   private final SyncRequest identity;
   private final Ledger ledger;
@@ -43,13 +50,13 @@ final class SyncLoop {
 
   /** `identity` holds the cluster, session and cluster info that requests are to carry. */
   SyncLoop(
-      ManagedChannel channel,
+      DaemonLink link,
       long deadlineMs,
       SyncRequest identity,
       Ledger ledger,
       Scheduler scheduler,
       Fuse fuse) {
-    this.channel = channel;
+    this.link = link;
     this.deadlineMs = deadlineMs;
     this.identity = identity;
     this.ledger = ledger;
@@ -72,7 +79,7 @@ final class SyncLoop {
     stopping = true;
     ledger.announce();
     Uninterruptibles.joinUninterruptibly(thread, DEADLINE_MS, MILLISECONDS);
-    channel.shutdownNow();
+    link.close();
   }
 
   private void run() {
@@ -81,7 +88,7 @@ final class SyncLoop {
       pause();
     }
     fuse.run(this::sync);
-    channel.shutdownNow();
+    link.close();
     scheduler.release();
   }
 
@@ -103,11 +110,7 @@ final class SyncLoop {
       request = requestFor(report);
     }
     try {
-      SyncResponse response =
-          SchedulerServiceGrpc.newBlockingStub(channel)
-              .withDeadlineAfter(deadlineMs, MILLISECONDS)
-              .sync(request);
-      answered(response, isFresh);
+      answered(link.sync(request, deadlineMs), isFresh);
     } catch (StatusRuntimeException error) {
       failed(error.getStatus());
     }
@@ -146,33 +149,31 @@ final class SyncLoop {
       pauseMs = (long) Math.max(10, Math.min(HEARTBEAT_MS, Math.ceil(dueMs)));
     }
     if (enter(response.getMode().name())) {
-      LOG.info("schedd at {} is in {}", channel.authority(), response.getMode());
+      LOG.info("schedd at {} is in {}", link, response.getMode());
     }
   }
 
   private void failed(Status status) {
     scheduler.release();
-    boolean refused =
-        status.getCode() != Status.Code.UNAVAILABLE
-            && status.getCode() != Status.Code.DEADLINE_EXCEEDED;
-    if (refused) {
-      // To send the same again would be refused again. The ended queries may be the cause.
+    Code code = status.getCode();
+    if (!AWAY.contains(code) && !DENIED.contains(code)) {
+      // To send the same again would fail again. The ended queries may be the cause.
       request = null;
+      sequence += code == Code.INVALID_ARGUMENT ? 0 : 1; // After any other, it may be used up.
       ledger.acknowledge(report);
       ledger.requireWholeState();
     }
-    if (enter(refused ? "refused" : "away") && !stopping) {
-      LOG.warn(
-          "Spark keeps its own order until schedd at {} answers: {}: {}",
-          channel.authority(),
-          status.getCode(),
-          status.getDescription());
+    // Only the cause tells a refused certificate from a refused connection.
+    Throwable cause = Throwables.getRootCause(status.asException());
+    boolean isTls = cause instanceof SSLException || cause instanceof GeneralSecurityException;
+    if (enter(isTls ? "TLS" : AWAY.contains(code) ? "away" : code.name()) && !stopping) {
+      String why = status.getCause() == null ? status.getDescription() : cause.toString();
+      LOG.warn("Spark keeps its own order until schedd at {} answers: {}: {}", link, code, why);
     }
     pauseMs = 0;
     if (!stopping) {
       Uninterruptibles.sleepUninterruptibly(RETRY_MS, MILLISECONDS);
-      // gRPC's own backoff grows to two minutes.
-      channel.resetConnectBackoff();
+      link.reconnect();
     }
   }
 

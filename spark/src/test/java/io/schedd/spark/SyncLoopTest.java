@@ -19,13 +19,17 @@ import io.schedd.v1.SyncResponse;
 import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
+import org.apache.spark.SparkConf;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.Timeout;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.EnumSource;
 
 /** Each test plays the daemon, one call at a time. */
 @Timeout(60)
@@ -88,7 +92,7 @@ class SyncLoopTest {
     HostAndPort target = HostAndPort.fromParts("127.0.0.1", server.getPort());
     loop =
         new SyncLoop(
-            Installer.connect(target),
+            new DaemonLink(target, new Credentials(new SparkConf(false), Map.of())),
             PATIENT_MS,
             Installer.identity("app", "group"),
             ledger,
@@ -121,10 +125,12 @@ class SyncLoopTest {
     assertEquals(List.of("follow", "release"), List.of(orders.take(), orders.take()));
   }
 
-  @Test
-  void anUnansweredRequestIsSentAgainAndItsStalePlanIsNotFollowed() throws InterruptedException {
+  @ParameterizedTest
+  @EnumSource(names = {"UNAVAILABLE", "CANCELLED", "UNAUTHENTICATED"})
+  void anUnansweredRequestIsSentAgainAndItsStalePlanIsNotFollowed(Status.Code code)
+      throws InterruptedException {
     Call lost = calls.take();
-    lost.reply.onError(Status.UNAVAILABLE.asException());
+    lost.reply.onError(code.toStatus().asException());
     Call again = calls.take();
     again.answer(ON);
     calls.take();
@@ -151,6 +157,15 @@ class SyncLoopTest {
     SyncRequest next = calls.take().request;
     assertTrue(next.hasWholeState());
     assertEquals(refused.request.getSequence(), next.getSequence());
+  }
+
+  @Test
+  void aRequestThatMayHaveBeenAppliedGivesUpItsNumber() throws InterruptedException {
+    Call failed = calls.take();
+    failed.reply.onError(Status.UNKNOWN.asException());
+    SyncRequest next = calls.take().request;
+    assertTrue(next.hasWholeState());
+    assertEquals(failed.request.getSequence() + 1, next.getSequence());
   }
 
   @Test
