@@ -19,15 +19,19 @@ FALLBACKS = 'schedd_fallbacks_total{reason="error"}'
 HISTORY = 'schedd_storage_failing{store="history"}'
 UNGATED = "schedd_kubernetes_ungated_arrivals_total"
 REFUSED = 'schedd_kubernetes_api_writes_total{kind="release",result="refused"}'
+RELOAD = 'schedd_reload_failing{file="tokens"}'
+EXPIRY = "schedd_certificate_expiry_timestamp_seconds"
 
-HEALTHY = {LEADER: ONE, PASSED: RISING} | dict.fromkeys(
-    [TRIPPED, FALLBACKS, HISTORY, UNGATED, REFUSED], ZERO
+HEALTHY = {LEADER: ONE, PASSED: RISING, EXPIRY: f"{4 * 86_400}x30"} | dict.fromkeys(
+    [TRIPPED, FALLBACKS, HISTORY, UNGATED, REFUSED, RELOAD], ZERO
 )
 FAULTS = [
     ({}, []),
     ({LEADER: ZERO}, ["ScheddDown"]),
     ({FALLBACKS: RISING}, ["ScheddPolicyFailing"]),
     ({HISTORY: ONE}, ["ScheddStorageFailing"]),
+    ({RELOAD: ONE}, ["ScheddReloadFailing"]),
+    ({EXPIRY: f"{2 * 86_400}x30"}, ["ScheddCertificateExpiring"]),
     ({UNGATED: RISING}, ["ScheddPodsArriveUngated"]),
     ({REFUSED: RISING}, ["ScheddReleasesRefused"]),
     ({PASSED: ZERO, TRIPPED: ONE}, ["ScheddWatchdogTripped"]),

@@ -24,6 +24,20 @@ groups:
           description: >-
             Scheduling goes on, but a restart will forget. Check its volume for room, and its log
             for a damaged file.
+      - alert: ScheddReloadFailing
+        expr: schedd_reload_failing == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its new {{ $labels.file }}."
+          description: The last good file stays in force, so a revoked token still works. The log has the cause.
+      - alert: ScheddCertificateExpiring
+        expr: schedd_certificate_expiry_timestamp_seconds - time() < 3 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate of {{ $labels.instance }} has under three days left."
+          description: Replace its files. Once it expires, clients keep their own order.
 
   - name: schedd-gates
     rules:
