@@ -114,6 +114,19 @@ def test_a_pod_past_the_cap_is_released(bed, tmp_path):
         bed.finish(second)
 
 
+def test_a_pod_that_the_extender_kept_off_reserved_room_is_woken_when_it_frees(bed, tmp_path):
+    bed.add_nodes(1, cpu=1)
+    team = bed.namespace()
+    with bed.schedd(tmp_path, "--max-gated", "1s", extender=True):
+        (first,) = bed.create(team, pod("first", schedulerName="absent"))
+        wait_until(lambda: first.ungated_s, "the room to be reserved")
+        (stray,) = bed.create(team, pod("stray"))
+        wait_until(lambda: names.VETO in str(stray.raw["status"]), "the veto to be reported")
+        bed.call("DELETE", f"/api/v1/namespaces/{team}/pods/first")
+        wait_until(lambda: names.WOKEN in stray.raw["metadata"]["annotations"], "it to be woken")
+        bed.finish(stray)
+
+
 def test_an_autoscaler_grows_a_pool_for_gangs_from_empty_to_its_ceiling(bed, tmp_path):
     autoscaler = Autoscaler(bed.client, bed.kubelet, max_nodes=3, node_cpu=2, delay_s=1, idle_s=600)
     with bed.schedd(tmp_path, "--max-nodes", "3"):
