@@ -80,7 +80,10 @@ class Cluster:
             started_s = refine_time(started, now_s) if ran else None
             self._end(task, pod, started_s, refine_time(ended_at(raw) or started, now_s))
         elif pod.phase is Phase.BOUND:
+            is_unplanned = self.ledger.node_held_by(pod.uid) != pod.node
             self._bind(task, pod, refine_time(started, now_s))
+            if is_unplanned:
+                self._displace_from(pod.node, now_s)
         else:
             self._update_unbound(task, pod, now_s)
 
@@ -155,6 +158,15 @@ class Cluster:
         since_s = task.since_s if task.state is State.RUNNING else started_s
         self._move(task, State.RUNNING, since_s, pod.node, pod)
         stage.first_start_s = min(since_s, stage.first_start_s or since_s)
+
+    def _displace_from(self, node: str, now_s: float) -> None:
+        """Those whose room was taken get the first that is free, or more would be released."""
+        for task in [t for t in self.reserved if self.ledger.node_held_by(t.pod.uid) == node]:
+            balance = self.ledger.balance
+            if not task.pod.node and (column := balance.nodes.columns.get(node)) is not None:
+                asked = balance.nodes.demand(task.pod.shape) > 0
+                if (balance.free[asked, column] < 0).any():
+                    self._move(task, State.STRAY, now_s)
 
     def _end(self, task: Task, pod: Pod, started_s: float | None, ended_s: float) -> None:
         if task.state is State.RUNNING:

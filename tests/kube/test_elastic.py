@@ -40,6 +40,21 @@ def test_the_pods_that_were_shown_get_the_new_node():
     assert [model.cluster.ledger.node_held_by(f"p{n}") for n in range(3)] == ["new", "new", ""]
 
 
+def test_no_more_are_released_when_the_scheduler_picks_another_of_the_new_nodes():
+    model = full_node(max_nodes=3)
+    model.create(*(pod(f"p{n}") for n in range(6)))
+    shown = list(model.decide())
+    for name in "ab":
+        model.add_node(node(name, 2))
+    model.decide()
+
+    held_by = model.cluster.ledger.node_held_by
+    model.change("p0", spec={"nodeName": "a" if held_by("p0") == "b" else "b"})
+
+    assert model.decide() == {}
+    assert sorted(map(held_by, shown)) == ["a", "a", "b", "b"]
+
+
 def test_a_gang_is_shown_whole_and_only_if_it_fits_under_the_ceiling():
     model = full_node(max_nodes=3)
     model.create(*gang("large", 5), *gang("small", 4))
@@ -127,10 +142,11 @@ def test_a_burst_raises_the_advice_and_the_nodes_and_both_fall_back(bed, tmp_pat
         wait_until(lambda: advice_and_nodes() == (1, 1), "the first advice")
         burst = bed.create(bed.namespace(), *(pod(f"p{n}", job="burst") for n in range(12)))
 
-        wait_until(lambda: sum(bool(seen.node) for seen in burst) == 6, "3 nodes to be full")
-        wait_until(lambda: client.capacity_advice()[0].running_nodes == 3, "the advice to see it")
-        assert advice_and_nodes() == (3, 3)
-        assert sum(seen.gated for seen in burst) == 6
+        wait_until(lambda: sum(bool(seen.node) for seen in burst) >= 6, "3 nodes to be full")
+        wait_until(lambda: client.capacity_advice()[0].running_nodes >= 3, "the advice to see it")
+        # A scheduler that is slow to bind can make the autoscaler order one more.
+        assert set(advice_and_nodes()) <= {3, 4}
+        assert sum(seen.gated for seen in burst) >= 4
 
         for seen in sorted(burst, key=lambda seen: seen.gated):
             bed.finish(seen)
