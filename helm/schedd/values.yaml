@@ -13,6 +13,12 @@ resources:
   requests: {cpu: "500m", memory: "512Mi"}
   limits: {memory: "2Gi"}
 
+capacity:
+  policy: ""
+  minNodes: 0
+  maxNodes: 0
+  bootSeconds: 120
+
 history:
   persistent: true
   size: "1Gi"

@@ -64,6 +64,9 @@ def test_every_value_is_in_the_docs():
     [
         ({"replicas": 3}, "replicas"),
         ({"replica": 2}, "replica"),
+        ({"capacity": {"policy": "static"}}, "policy"),
+        ({"capacity": {"minNodes": 2}}, "needs capacity.policy"),
+        ({"capacity": {"policy": "dqn", "minNodes": 2, "maxNodes": 1}}, "is above"),
         ({"watchdog": {"patienceSeconds": "2m"}}, "patienceSeconds"),
         ({"scheduler": {"enabled": True}}, "needs scheduler.image"),
         ({"shadow": True, "replicas": 2}, "read access alone"),

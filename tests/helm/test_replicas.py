@@ -1,6 +1,7 @@
 """Two replicas and the watchdog, on good days and bad. benchmarks/helm has the timings."""
 
 import json
+import re
 import signal
 import socket
 import time
@@ -8,17 +9,19 @@ import urllib.error
 import urllib.request
 
 import pytest
+import yaml
 
 from schedd import InputError
 from schedd.kube import installation, names
 from tests.helm.chart import MONITORED, NAMESPACE, TOKENS
 from tests.helm.prometheus import define_operator_resources, prometheus
 from tests.kube.objects import pod
-from tests.support import wait_until
+from tests.support import ROOT, wait_until
 
 pytestmark = [pytest.mark.kubernetes, pytest.mark.slow]
 
 COMPLETIONS = "schedd_job_completion_time_seconds_count"
+ADVICE = {"policy": "reactive", "minNodes": 7, "bootSeconds": 2}
 WRITES = "schedd_kubernetes_api_writes_total"
 
 
@@ -34,7 +37,7 @@ def pair(rig, operator):
     """The leader and the standby. The watchdog is stopped, or it would step into takeovers."""
     if not rig.component("daemon"):
         values = {"watchdog": {"patienceSeconds": 5}, "security": rig.security, **MONITORED}
-        rig.deploy("install", replicas=2, **values)
+        rig.deploy("install", replicas=2, capacity=ADVICE, **values)
     rig.component("watchdog")[0].kill()
     rig.revive("daemon")
     return rig.leader_and_standby()
@@ -98,6 +101,13 @@ def test_a_drain_in_the_wrong_namespace_is_an_error(rig, pair):
     assert f"installed in namespace {NAMESPACE}" in refused.stderr
 
 
+def queries_for_keda():
+    docs = (ROOT / "docs" / "capacity.md").read_text().replace('"etl"', '"kubernetes"')
+    blocks = dict(re.findall(r"```(yaml|promql)\n(.*?)```", docs, re.DOTALL))
+    (trigger,) = yaml.safe_load(blocks["yaml"])["spec"]["triggers"]
+    return trigger["metadata"]["query"], blocks["promql"]
+
+
 def test_prometheus_evaluates_every_panel_and_alert_and_sees_a_broken_webhook(rig, pair, tmp_path):
     rig.revive("watchdog")
     dashboard = rig.call("GET", f"/api/v1/namespaces/{NAMESPACE}/configmaps/schedd-dashboard")
@@ -122,7 +132,12 @@ def test_prometheus_evaluates_every_panel_and_alert_and_sees_a_broken_webhook(ri
             query = f'sum({COMPLETIONS}{{queue="{team}"}})'
             wait_until(lambda q=query, n=index: values(q) == [2 * (n + 1)], "it to be scraped")
         for query in queries:
-            wait_until(lambda query=query: any(value >= 0 for value in values(query)), query)
+            if "schedd_burst_index" in query:  # It takes minutes of arrivals.
+                assert values(query) == []
+            else:
+                wait_until(lambda query=query: any(value >= 0 for value in values(query)), query)
+        assert values("schedd_advised_nodes") == [7]  # Nothing from the standby.
+        assert [values(query) for query in queries_for_keda()] == [[7], [7]]
         assert {(rule["health"], rule["state"]) for rule in rules().values()} == {
             ("ok", "inactive")
         }

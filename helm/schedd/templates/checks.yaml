@@ -31,3 +31,11 @@
 {{- fail "monitoring.serviceMonitor needs networkPolicy.httpFrom, to let your Prometheus in" }}
 {{- end }}
 {{- end }}
+{{- with .Values.capacity }}
+{{- if and .minNodes (not .policy) }}
+{{- fail "capacity.minNodes needs capacity.policy" }}
+{{- end }}
+{{- if and .maxNodes (gt (int .minNodes) (int .maxNodes)) }}
+{{- fail "capacity.minNodes is above capacity.maxNodes" }}
+{{- end }}
+{{- end }}

@@ -60,6 +60,16 @@ spec:
             {{- if .Values.scheduler.enabled }}
             - --scheduler-name=schedd-scheduler
             {{- end }}
+            {{- with .Values.capacity }}
+            {{- if .maxNodes }}
+            - --max-nodes={{ int .maxNodes }}
+            {{- end }}
+            {{- if .policy }}
+            - {{ printf "--capacity=%s" .policy | quote }}
+            - --min-nodes={{ int .minNodes }}
+            - --boot={{ int .bootSeconds }}s
+            {{- end }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ . | quote }}
             {{- end }}
