@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from sim import limits
 from sim.graph import parents_first
 
 MAIN_STAGE = "main"
@@ -16,7 +17,6 @@ DURATION_ANNOTATION = "schedd.io/duration"
 
 _TASK_IN_DEPENDS = re.compile(r"([a-zA-Z0-9][-a-zA-Z0-9]*)(?:\.[A-Za-z]+)?")
 _ITEM_OR_RETRY = re.compile(r"\([^()]*\)")
-_MAX_DEPTH = 50
 
 Json = Mapping[str, Any]
 Ids = tuple[str, ...]
@@ -36,9 +36,9 @@ def stage_of_node(node_name: str, workflow: str) -> str:
     return _stage_id(_ITEM_OR_RETRY.sub("", node_name.removeprefix(workflow)))
 
 
-def flatten(entrypoint: str, templates: Json, max_stages: int) -> list[PodStage]:
-    """`templates` is keyed as Argo stores them. Raises OverflowError if there is too much."""
-    flattener = _Flattener(templates, max_stages)
+def flatten(entrypoint: str, templates: Json, stage_limit: limits.Limit) -> list[PodStage]:
+    """`templates` is keyed as Argo stores them. Raises LimitError if there is too much."""
+    flattener = _Flattener(templates, stage_limit)
     flattener.expand({"template": entrypoint}, _Place("", "", 1, ()), after=())
     return flattener.stages
 
@@ -71,17 +71,19 @@ class _DagTask:
 
 
 class _Flattener:
-    def __init__(self, templates: Json, max_stages: int) -> None:
+    def __init__(self, templates: Json, stage_limit: limits.Limit) -> None:
         self.stages: list[PodStage] = []
         self._templates = templates
-        self._max_stages = max_stages
-        self._calls = 0
+        self._stage_limit = stage_limit
+        self._calls = self._edges = 0
 
     def expand(self, call: Json, place: _Place, after: Ids) -> Ids:
         """Add the stages of a task or step, and return those that its successors wait for."""
         self._calls += 1
-        if self._calls > 2 * self._max_stages or len(place.callers) > _MAX_DEPTH:
-            raise OverflowError(f"it has over {self._max_stages:,} stages or {_MAX_DEPTH} levels")
+        self._edges += len(after)
+        self._stage_limit.check(self._calls // 2)  # A call need not lead to any stage.
+        limits.EDGES.check(self._edges)
+        limits.TEMPLATE_DEPTH.check(len(place.callers))
         scope, key = _template_key(call, place)
         template = call.get("inline") or self._templates.get(key, {})
         inside = _Place(place.path, scope, place.copies * _iterations(call), (*place.callers, key))
@@ -95,6 +97,7 @@ class _Flattener:
             return after
         stage = PodStage(_stage_id(place.path), after, inside.copies, key, template)
         self.stages.append(stage)
+        self._stage_limit.check(len(self.stages))
         return (stage.id,)
 
     def _expand_dag(self, calls: list[Json], place: _Place, after: Ids) -> Ids:

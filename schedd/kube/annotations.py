@@ -3,10 +3,12 @@
 import json
 from typing import Any
 
-from schedd.kube.outline import MAX_TASKS, DeclaredStage, check_limits
+from schedd.kube.outline import DeclaredStage, check_limits
 from schedd.kube.shapes import Amounts, Json, read_amounts
+from schedd.limits import PODS
 from sim.errors import InputError, located
 from sim.graph import parents_first
+from sim.limits import NESTING
 from sim.units import parse_duration
 
 _YEAR_S = 365 * 24 * 3600
@@ -19,8 +21,8 @@ def read_duration(value: object) -> float:
 
 
 def read_min_available(text: str) -> int:
-    if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= MAX_TASKS):
-        raise InputError(f"expected a whole number from 1 to {MAX_TASKS:,}, not {text!r}")
+    if not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= PODS.most):
+        raise InputError(f"expected a whole number from 1 to {PODS.most:,}, not {text!r}")
     return int(text)
 
 
@@ -61,7 +63,9 @@ def _read_stage(stage_id: str, fields: Any) -> DeclaredStage:
 def _read_object(text: str) -> Json:
     try:
         value = json.loads(text)
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise InputError(NESTING.refusal) from None
+    except ValueError as error:
         raise InputError(f"not JSON: {error}") from None
     if not isinstance(value, dict):
         raise InputError("expected a JSON object")

@@ -1,10 +1,12 @@
 """The stages that an Argo Workflow declares, with their duration hints and requests."""
 
 from schedd.kube.annotations import read_duration
-from schedd.kube.outline import MAX_STAGES, DeclaredStage, TooLargeError
+from schedd.kube.outline import DeclaredStage, TooLargeError
 from schedd.kube.shapes import Amounts, Json, read_requests
+from schedd.limits import POD_STAGES
 from sim import argo
 from sim.errors import InputError
+from sim.limits import LimitError
 
 
 def read_stages(workflow: Json) -> list[DeclaredStage]:
@@ -16,10 +18,10 @@ def read_stages(workflow: Json) -> list[DeclaredStage]:
     own = {template["name"]: template for template in spec["templates"]}
     try:
         stages = argo.flatten(
-            spec["entrypoint"], status.get("storedTemplates", {}) | own, MAX_STAGES
+            spec["entrypoint"], status.get("storedTemplates", {}) | own, POD_STAGES
         )
-    except OverflowError as error:
-        raise TooLargeError(str(error)) from None
+    except LimitError as error:
+        raise TooLargeError(f"it is {error}") from None
     return [
         DeclaredStage(
             stage.id, stage.parents, stage.pods, _hint_s(stage.template), _requests(stage.template)

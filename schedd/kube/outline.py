@@ -3,11 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from schedd import limits
 from schedd.kube.shapes import Amounts
-
-MAX_STAGES = 2_000
-MAX_EDGES = 50_000
-MAX_TASKS = 1_000_000
 
 
 class TooLargeError(Exception):
@@ -24,9 +21,10 @@ class DeclaredStage:
 
 
 def check_limits(stages: Sequence[DeclaredStage]) -> None:
-    if len(stages) > MAX_STAGES:
-        raise TooLargeError(f"it has over {MAX_STAGES:,} stages")
-    if sum(len(stage.parents) for stage in stages) > MAX_EDGES:
-        raise TooLargeError(f"it has over {MAX_EDGES:,} dependencies")
-    if any(stage.tasks > MAX_TASKS for stage in stages):
-        raise TooLargeError(f"it has a stage of over {MAX_TASKS:,} pods")
+    for limit, count in (
+        (limits.POD_STAGES, len(stages)),
+        (limits.POD_EDGES, sum(len(stage.parents) for stage in stages)),
+        (limits.PODS, max((stage.tasks for stage in stages), default=0)),
+    ):
+        if count > limit.most:
+            raise TooLargeError(f"it is {limit.refusal}")

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from schedd.kube import argo
-from schedd.kube.outline import MAX_TASKS, DeclaredStage, TooLargeError, check_limits
+from schedd.kube.outline import DeclaredStage, TooLargeError, check_limits
 from schedd.kube.pods import read_time, refine_time
 from schedd.kube.shapes import Json
+from schedd.limits import PODS
 from schedd.v1 import scheduler_pb2 as pb
 from sim.errors import InputError
 
@@ -55,8 +56,8 @@ def read_job(job: Json, now_s: float) -> Owner:
         created_s=refine_time(metadata["creationTimestamp"], now_s),
         outcome=next((_JOB_OUTCOMES[kind] for kind in reached if kind in _JOB_OUTCOMES), None),
         deadline=_deadline(status.get("startTime"), spec),
-        completions=min(completions, MAX_TASKS),
-        too_large=f"it has over {MAX_TASKS:,} completions" if completions > MAX_TASKS else "",
+        completions=min(completions, PODS.most),
+        too_large=f"it is {PODS.refusal}" if completions > PODS.most else "",
     )
 
 

@@ -7,10 +7,11 @@ from typing import NamedTuple, TypeVar
 from schedd.kube import annotations, names
 from schedd.kube.jobs import Application, Job, Stage, Task, outcome_of
 from schedd.kube.membership import Kind, read_membership
-from schedd.kube.outline import MAX_STAGES, DeclaredStage, TooLargeError
+from schedd.kube.outline import DeclaredStage, TooLargeError
 from schedd.kube.owners import Owner
 from schedd.kube.pods import Phase, Pod, refine_time
 from schedd.kube.shapes import Json
+from schedd.limits import POD_STAGES
 from schedd.v1 import scheduler_pb2 as pb
 from sim.errors import InputError
 
@@ -61,8 +62,8 @@ class Roster:
             job.owners[member.owner_uid] = stage
             self._owned[member.owner_uid].add(job)
             self._apply_owners(job)
-        if len(job.stages) > MAX_STAGES:
-            self.stop_managing(job, f"it has over {MAX_STAGES:,} stages")
+        if len(job.stages) > POD_STAGES.most:
+            self.stop_managing(job, f"it is {POD_STAGES.refusal}")
         self._pass_ancestors(stage)
         job.pods_seen += 1
         job.live += 1

@@ -11,7 +11,8 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from sim.cluster import Cluster, NodeGroup, Resources
-from sim.errors import InputError
+from sim.errors import InputError, located
+from sim.limits import within_limits
 from sim.traces.columns import COUNT, NUMBER, TEXT, Column, Row, Rows, keys_of
 from sim.traces.sizing import peak_use, unhindered_uses
 from sim.traces.table import Table
@@ -80,11 +81,11 @@ def read(table: Table) -> Workload:
             tasks_of[row["job"]].append(_task(row))
 
     rows.skipped["job with no usable task"] = len(incomplete - tasks_of.keys())
-    jobs = [
-        job
-        for name in list(tasks_of)
-        if (job := _job(name, tasks_of.pop(name), name not in incomplete, rows.skipped))
-    ]
+    jobs = []
+    for name in list(tasks_of):
+        with located(f"job {name!r}"):
+            if job := _job(name, tasks_of.pop(name), name not in incomplete, rows.skipped):
+                jobs.append(job)
     cluster = _cluster(jobs)
     machines = cluster.node_groups[0].count
     assumptions = (
@@ -182,7 +183,8 @@ def _dag(
             resources=task.resources,
         )
 
+    stages = within_limits(map(stage, tasks))
     try:
-        return Dag(tuple(map(stage, tasks)))
+        return Dag(stages)
     except InputError:
         return None

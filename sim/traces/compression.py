@@ -16,6 +16,7 @@ from pathlib import Path
 
 import cramjam
 
+from sim import limits
 from sim.errors import InputError
 
 if sys.version_info >= (3, 14):
@@ -24,9 +25,6 @@ else:
     from backports import zstd
 
 CHUNK_BYTES = 2**16
-MAX_BLOCK_BYTES = 2**25
-"""The largest block of lz4-java. A longer one is damage, and must not be allocated."""
-MAX_LINE_BYTES = 2**28
 
 _LZ4_MAGIC = b"LZ4Block"
 _LZ4_HEADER = struct.Struct("<8sBII4x")
@@ -40,11 +38,16 @@ def read_chunks(path: Path, on_cut: Callable[[], object] = lambda: None) -> Iter
     """The file's content, in pieces of bounded size.
 
     Compressed data that stops short ends with its last whole block and a call to `on_cut`.
-    Damaged data raises InputError, after what came before it. The caller adds the file's name.
+    Damaged data raises InputError, after what came before it, and data that expands too far
+    raises LimitError. The caller adds the file's name.
     """
     try:
         with path.open("rb") as file:
-            yield from filter(None, _decompress(file))
+            size = 0
+            for chunk in filter(None, _decompress(file)):
+                size += len(chunk)
+                check_expansion(size, file.tell())
+                yield chunk
     except EOFError:
         on_cut()
     except _DAMAGE as error:
@@ -53,20 +56,40 @@ def read_chunks(path: Path, on_cut: Callable[[], object] = lambda: None) -> Iter
         raise InputError(f"cannot be read: {error.strerror or error}") from None
 
 
+def check_expansion(size: int, compressed_size: int) -> None:
+    if size > limits.FREE_EXPANSION_BYTES:
+        limits.EXPANSION.check(size / compressed_size)
+
+
+def refuse_if_bomb(path: Path) -> None:
+    """Look ahead, as parsing up to the limit would take a hundred times as long."""
+    size = 0
+    try:
+        for chunk in read_chunks(path):
+            size += len(chunk)
+            if size > limits.FREE_EXPANSION_BYTES:
+                return
+    except limits.LimitError:
+        raise
+    except InputError:
+        pass  # Whoever reads it will meet the damage in its place.
+
+
 def read_lines(path: Path, on_cut: Callable[[], object] = lambda: None) -> Iterator[bytes]:
     """The lines of `read_chunks`. Each ends with a line feed, which only the last may lack."""
+    refuse_if_bomb(path)
     partial = bytearray()
     for chunk in read_chunks(path, on_cut):
         for piece in io.BytesIO(chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")):
             if not piece.endswith(b"\n"):
                 partial += piece
             elif partial:
+                limits.EVENT.check(len(partial) + len(piece) - 1)
                 yield bytes(partial) + piece
                 partial.clear()
             else:
                 yield piece
-        if len(partial) > MAX_LINE_BYTES:
-            raise InputError(f"a line is longer than {MAX_LINE_BYTES >> 20} MiB")
+        limits.EVENT.check(len(partial))
     if partial:
         yield bytes(partial)
 
@@ -130,6 +153,7 @@ def _take(file: io.BufferedReader, size: int) -> bytes:
 
 
 def _bounded(size: int) -> int:
-    if size > MAX_BLOCK_BYTES:
-        raise cramjam.DecompressionError(f"a block claims to hold {size} bytes")
+    """No writer makes a larger block, so one that claims to be is damaged."""
+    if size > limits.BLOCK.most:
+        raise cramjam.DecompressionError(limits.BLOCK.refusal)
     return size

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 import yaml
 
+from sim import limits
 from sim.errors import InputError, located
 
 Value = TypeVar("Value")
@@ -28,7 +30,8 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
 for _tag in ("bool", "int", "float", "timestamp"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_scalar)
 
-_MOST_NESTING = 100
+_CHARACTERS_IN_A_VALUE = 100
+"""A longer text counts as several values."""
 _DOCUMENT_START = re.compile(r"""\s*([{\[%]|-+(\s|$)|["']?[\w.-]+["']?\s*:(\s|$))""")
 _KNOWN_KEY = re.compile(
     r"""(^|[{,-])[ \t]*["']?"""
@@ -59,27 +62,44 @@ def parse_documents(text: str) -> list[Any]:
         if text.lstrip().startswith(("{", "[")):
             try:
                 return [json.loads(text, object_pairs_hook=_without_repeats)]
-            except json.JSONDecodeError:
-                pass  # It may be YAML in flow style, and if not, YAML will say where it breaks.
-        _check_nesting(text)
+            except json.JSONDecodeError as error:
+                # It may be YAML in flow style, and if not, YAML will say where it breaks.
+                if len(text) > limits.YAML.most:
+                    raise InputError(f"line {error.lineno}: not valid JSON: {error.msg}") from None
+        _check_yaml(text)
         return [document for document in yaml.load_all(text, _Loader) if document is not None]
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise InputError(f"{line}not valid YAML or JSON: {error.problem}") from None
     except InputError:
         raise
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except RecursionError:
+        raise InputError(limits.NESTING.refusal) from None
+    except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"not valid YAML or JSON: {error}") from None
 
 
-def _check_nesting(text: str) -> None:
-    # The C loader recurses without a limit, and would take the process down.
-    depth = 0
+def _check_yaml(text: str) -> None:
+    """The C loader recurses without a limit, and a few aliases can stand for countless values."""
+    limits.YAML.check(len(text))
+    values = aliased = 0
+    sizes: dict[str | None, float] = {}  # By anchor. One that is used inside itself is endless.
+    opened: list[tuple[str | None, int]] = []
     for event in yaml.parse(text, _Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > _MOST_NESTING:
-            raise InputError(f"it is nested more than {_MOST_NESTING} deep")
+        if isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = size = 1 + len(event.value) // _CHARACTERS_IN_A_VALUE
+            values += size
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+            sizes[event.anchor], values = math.inf, values + 1
+            limits.NESTING.check(len(opened))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, values_before = opened.pop()
+            sizes[anchor] = values - values_before
+        elif isinstance(event, yaml.AliasEvent):
+            limits.ALIASED.check(aliased + sizes.get(event.anchor, 0))
+            size = int(sizes.get(event.anchor, 0))
+            values, aliased = values + size, aliased + size
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -93,20 +113,21 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def shaped(value: Any, shape: type[Value]) -> Value:
     """Another program's document as `shape`, without unknown keys or keys with no value."""
     try:
-        return msgspec.convert(_without_nulls(value, set()), shape, strict=False)
-    except (msgspec.ValidationError, UnicodeError, RecursionError) as error:
+        return msgspec.convert(_without_nulls(value), shape, strict=False)
+    except RecursionError:
+        raise InputError(limits.NESTING.refusal) from None
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise InputError(str(error)) from None
 
 
-def _without_nulls(value: Any, seen: set[int]) -> Any:
-    """In place. YAML's aliases can put one collection in countless places, or inside itself."""
-    if isinstance(value, dict | list) and id(value) not in seen:
-        seen.add(id(value))
-        if isinstance(value, dict):
-            for key in [key for key, item in value.items() if item is None]:
-                del value[key]
+def _without_nulls(value: Any) -> Any:
+    """In place."""
+    if isinstance(value, dict):
+        for key in [key for key, item in value.items() if item is None]:
+            del value[key]
+    if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            _without_nulls(item, seen)
+            _without_nulls(item)
     return value
 
 

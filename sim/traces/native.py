@@ -10,6 +10,7 @@ from typing import Any, TextIO
 
 from sim.cluster import DEFAULT_QUEUE, ONE_SLOT, SLOTS, Cluster, NodeGroup, Queue, Resize
 from sim.errors import InputError
+from sim.limits import within_limits
 from sim.traces.document import (
     Parser,
     fields,
@@ -51,7 +52,7 @@ _DAG: Schema = {
     "widening": ("widening", number, 0),
     "cold_start": ("cold_start_s", parse_duration, 0),
     "first_wave": ("first_wave_s", parse_duration, 0),
-    "stages": ("stages", list_of(lambda value: _read_stage(value)), None),
+    "stages": ("stages", lambda value: within_limits(list_of(_read_stage)(value)), None),
 }
 _JOB: Schema = {
     "name": ("name", text, None),

@@ -13,6 +13,7 @@ from typing import Any
 
 from sim.cluster import check_size
 from sim.errors import InputError, located
+from sim.limits import NESTING, within_limits
 from sim.traces.text import read_text
 from sim.workload import Dag, Measurements, Stage, Wave
 
@@ -32,15 +33,17 @@ def read_profiles(path: Path) -> dict[str, Dag]:
             raise
         except json.JSONDecodeError as error:
             raise InputError(f"line {error.lineno}: not JSON: {error.msg}") from None
+        except RecursionError:
+            raise InputError(NESTING.refusal) from None
         except KeyError as error:
             raise InputError(f"not a list of job profiles: {error} is missing") from None
-        except (AttributeError, TypeError, ValueError) as error:
+        except (AttributeError, OverflowError, TypeError, ValueError) as error:
             raise InputError(f"not a list of job profiles: {error}") from None
 
 
 def _dag(job: Mapping[str, Any]) -> Dag:
     with located(f"profile {job['name']!r}"):
-        stages = tuple(_stage(stage) for stage in job["stages"])
+        stages = within_limits(map(_stage, job["stages"]))
         return Dag(stages, widening=_fitted_widening(stages))
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from sim.cluster import SLOTS, Cluster, NodeGroup
 from sim.errors import InputError, located
+from sim.limits import within_limits
 from sim.traces.text import numbered_lines, read_opening
 from sim.workload import Dag, Job, Stage, Workload
 
@@ -49,7 +50,7 @@ def read(path: Path) -> Workload:
 
     # Every task must need something, so those that do not, like the dummies, get a slot each.
     capacity[SLOTS] = float(sum(SLOTS in stage.resources for stage in stages))
-    job = Job(path.name.partition(".")[0], 0.0, Dag(tuple(stages)))
+    job = Job(path.name.partition(".")[0], 0.0, Dag(within_limits(stages)))
     return Workload(path.name, [job], Cluster((NodeGroup(1, capacity),)), format="psplib")
 
 

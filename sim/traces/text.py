@@ -6,18 +6,23 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
+from sim import limits
 from sim.errors import InputError
-from sim.traces.compression import read_chunks
+from sim.traces.compression import read_chunks, refuse_if_bomb
 
-OPENING_CHARACTERS = 2**14
-MAX_LINE_CHARACTERS = 2**22
-
+_OPENING_CHARACTERS = 2**14
 _MARKED_ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _AS_WINDOWS = "schedd-cp1252"
 
 
 def read_text(path: Path) -> str:
-    return "".join(_decoded(_whole_chunks(path)))
+    """The whole of a document."""
+    pieces, size = [], 0
+    for text in _decoded(_whole_chunks(path)):
+        pieces.append(text)
+        size += len(text)
+        limits.DOCUMENT.check(size)
+    return "".join(pieces)
 
 
 def read_opening(path: Path) -> str:
@@ -25,9 +30,9 @@ def read_opening(path: Path) -> str:
     opening = ""
     for text in _decoded(read_chunks(path)):
         opening += text
-        if len(opening) >= OPENING_CHARACTERS:
+        if len(opening) >= _OPENING_CHARACTERS:
             break
-    return opening[:OPENING_CHARACTERS]
+    return opening[:_OPENING_CHARACTERS]
 
 
 def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -35,10 +40,11 @@ def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
     count, partial = 0, ""
     for text in _decoded(_whole_chunks(path)):
         *lines, partial = (partial + text).split("\n")
+        if max(len(partial), len(lines[0]) if lines else 0) > limits.LINE.most:
+            raise InputError(f"line {count + 1}: {limits.LINE.refusal}")
+        limits.LINES.check(count + len(lines))
         yield from enumerate(lines, count + 1)
         count += len(lines)
-        if len(partial) > MAX_LINE_CHARACTERS:
-            raise InputError(f"line {count + 1}: it is over {MAX_LINE_CHARACTERS:,} characters")
     if partial:
         yield count + 1, partial
 
@@ -47,6 +53,7 @@ def _whole_chunks(path: Path) -> Iterator[bytes]:
     def refuse() -> None:
         raise InputError("the compressed data is cut short")
 
+    refuse_if_bomb(path)
     return read_chunks(path, on_cut=refuse)
 
 

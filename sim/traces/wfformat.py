@@ -8,6 +8,7 @@ import msgspec
 
 from sim.cluster import SLOTS, Cluster, NodeGroup
 from sim.errors import InputError, located
+from sim.limits import within_limits
 from sim.traces.batch import in_slots
 from sim.traces.document import shaped, shown
 from sim.traces.sizing import assumed_pool, largest_task, peak_use, unhindered_uses
@@ -118,7 +119,7 @@ def _dag(tasks: Sequence[_Task], runs: Mapping[str, _Task]) -> Dag:
                 resources=in_slots(run.core_count or run.cores or 1),
             )
         stages.append(stage)
-    return Dag(tuple(stages))
+    return Dag(within_limits(stages))
 
 
 def _cluster(machines: Sequence[_Machine], job: Job) -> tuple[Cluster, str]:

@@ -205,7 +205,7 @@ def test_a_job_past_a_limit_runs_unmanaged_and_is_told_so():
     assert model.decide() == {"p0": "", "p1": "", "p2": ""}
     (warning,) = model.cluster.roster.warnings
     assert (warning.type, warning.reason) == ("Warning", "Unmanaged")
-    assert "over 1,000,000 pods" in warning.message
+    assert "1,000,000 pods" in warning.message
 
 
 def test_without_enforcement_everything_is_released():

@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from sim import limits
 from sim.argo import DURATION_ANNOTATION, PodStage, flatten, scope_of
 from sim.errors import InputError, located
 from sim.traces.argo.objects import Spec, Workflow, job_of, name_of, slots_of, spec_of, templates_of
 from sim.units import parse_duration
 from sim.workload import Dag, Job, Stage
-
-MAX_STAGES = 20_000
 
 
 class Manifests:
@@ -17,6 +16,7 @@ class Manifests:
 
     def __init__(self, objects: Sequence[Workflow], skipped: Counter[str]) -> None:
         self.untimed_templates: set[str] = set()
+        self._size = 0
         self._objects = objects
         self._skipped = skipped
         self._shared = {
@@ -57,10 +57,9 @@ class Manifests:
         if "entrypoint" not in spec:
             return ()
         templates = self._shared_templates | templates_of(spec)
-        try:
-            pod_stages = flatten(spec["entrypoint"], templates, MAX_STAGES)
-        except OverflowError as error:
-            raise InputError(str(error)) from None
+        pod_stages = flatten(spec["entrypoint"], templates, limits.TEMPLATE_STAGES)
+        self._size += sum(1 + len(each.parents) for each in pod_stages)
+        limits.TEMPLATE_SIZE.check(self._size)
         for_every_pod = spec.get("podMetadata", {}).get("annotations", {})
         return tuple(self._stage(each, for_every_pod) for each in pod_stages)
 

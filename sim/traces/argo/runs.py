@@ -13,15 +13,16 @@ from itertools import pairwise
 
 import networkx as nx
 
+from sim import limits
 from sim.argo import scope_of, stage_of_node
 from sim.cluster import SLOTS
 from sim.errors import InputError, located
 from sim.traces.argo.objects import Node, Workflow, job_of, name_of, slots_of, spec_of, templates_of
+from sim.traces.compression import CHUNK_BYTES, check_expansion
 from sim.traces.document import parse_document, shaped
 from sim.traces.sizing import Use
 from sim.workload import Dag, Job, Stage
 
-_MAX_NODES_BYTES = 2**28
 _EXIT_HANDLER = re.compile(r"\.(onExit|hooks\.exit)$")
 
 Span = tuple[float, float]
@@ -59,7 +60,7 @@ def read_run(workflow: Workflow, skipped: Counter[str]) -> tuple[Job, list[Use]]
 
     finished = status.get("finishedAt")
     job = replace(
-        job_of(workflow, Dag(tuple(stages)), arrival_s),
+        job_of(workflow, Dag(limits.within_limits(stages)), arrival_s),
         recorded_jct_s=max(0.0, _unix_time(finished) - arrival_s) if finished else None,
         recorded_wait_s=first_start_s - arrival_s,
         succeeded=status.get("phase") == "Succeeded",
@@ -88,10 +89,13 @@ def _parents(nodes: Mapping[str, Node], pods: Mapping[str, Span]) -> dict[str, l
     """For each pod, parents first, the nearest pods above it. Other nodes only pass order on."""
     graph = _order(nodes)
     nearest: dict[str, list[str]] = {}
+    edges = 0
     try:
         for node in nx.lexicographical_topological_sort(graph):
             above = ([each] if each in pods else nearest[each] for each in graph.predecessors(node))
             nearest[node] = sorted({pod for group in above for pod in group})
+            edges += len(nearest[node])
+            limits.EDGES.check(edges)
     except nx.NetworkXUnfeasible:
         raise InputError("the children of status.nodes form a cycle") from None
     return {pod: parents for pod, parents in nearest.items() if pod in pods}
@@ -131,12 +135,22 @@ def _unpacked(packed: str) -> dict[str, Node]:
         return {}
     with located("status.compressedNodes"):
         try:
-            data = gzip.GzipFile(fileobj=io.BytesIO(base64.b64decode(packed))).read(
-                _MAX_NODES_BYTES
-            )
+            data = _inflated(io.BytesIO(base64.b64decode(packed)))
+        except limits.LimitError:
+            raise
         except (ValueError, OSError, EOFError, zlib.error) as error:
             raise InputError(f"it is damaged: {error}") from None
         return shaped(parse_document(data.decode(errors="replace")), dict[str, Node])
+
+
+def _inflated(source: io.BytesIO) -> bytearray:
+    data = bytearray()
+    with gzip.GzipFile(fileobj=source) as file:
+        while chunk := file.read(CHUNK_BYTES):
+            data += chunk
+            check_expansion(len(data), source.tell())
+            limits.DOCUMENT.check(len(data))
+    return data
 
 
 def _unix_time(text: str) -> float:

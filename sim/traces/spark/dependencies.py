@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
+from sim import limits
 from sim.traces.spark.runs import StageRun
 
 MIN_UNEXPLAINED_MS = 250
@@ -22,13 +23,15 @@ def find_parents(stages: Sequence[StageRun], arrival_ms: int) -> dict[StageRun, 
     ends = _Ends([stage for stage in stages if stage.completed])
     result_ends = _Ends([stage for stage in ends.stages if stage not in shuffles])
 
-    parents_of = {}
+    parents_of, edges = {}, 0
     for stage in stages:
         parents = [parent for parent in stage.parents if parent in position]
         parents += _results_awaited(stage, parents, result_ends)
         parents += _shuffle_awaited(stage, parents, ends, arrival_ms)
         # Times have the grain of a millisecond; keeping to the log's order rules out a cycle.
         parents_of[stage] = [p for p in dict.fromkeys(parents) if position[p] < position[stage]]
+        edges += len(parents_of[stage])
+        limits.EDGES.check(edges)
     return parents_of
 
 

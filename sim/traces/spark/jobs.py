@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sim.limits import within_limits
 from sim.traces.spark.application import Application
 from sim.traces.spark.dependencies import find_parents
 from sim.traces.spark.runs import Query, StageRun
@@ -57,7 +58,7 @@ def _job(name: str, query: Query, runs: list[StageRun], slots: SlotHistory) -> J
         # A job ends with its last task, so the driver's time after that has to come before it.
         last = max(runs, key=lambda run: run.ended_ms)
         pauses_ms[last] += ended_ms - last.ended_ms
-    stages = tuple(_stage(run, parents_of[run], pauses_ms[run]) for run in runs)
+    stages = within_limits(_stage(run, parents_of[run], pauses_ms[run]) for run in runs)
     return Job(
         name=name,
         arrival_s=arrival_ms / 1000,

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sim.errors import InputError
+from sim.limits import LimitError
 from sim.traces.compression import read_lines
 from sim.traces.spark import events
 from sim.traces.spark.application import Application
@@ -39,6 +40,8 @@ def _events(path: Path, skipped: Counter[str]) -> Iterator[object]:
                     skipped[BAD_LINE] += 1
                 else:
                     cuts.append(path)
+    except LimitError as error:
+        raise InputError(f"{path.name}: {error}") from None
     except InputError:
         skipped["rest of a damaged file"] += 1
     else:

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sim import limits
 from sim.errors import InputError
 from sim.traces import compression
 from sim.traces.compression import read_chunks, read_lines
@@ -68,7 +69,7 @@ def test_mangled_data_gives_bounded_content_or_an_input_error(path, codec, chang
         encoded[position] = value
     path.write_bytes(encoded)
     with contextlib.suppress(InputError):
-        assert all(len(chunk) <= compression.MAX_BLOCK_BYTES for chunk in read_chunks(path))
+        assert all(len(chunk) <= limits.BLOCK.most for chunk in read_chunks(path))
 
 
 @pytest.mark.parametrize("compress", [gzip.compress, cramjam.zstd.compress])
@@ -83,13 +84,6 @@ def test_lines_span_blocks_and_the_last_needs_no_line_feed(path):
     lines = [b"a\r\n", b"\n", b"b" * 10_000 + b"\n", b"c"]
     path.write_bytes(encode("lz4", b"".join(lines)))
     assert list(read_lines(path)) == [b"a\n", *lines[1:]]
-
-
-def test_an_endless_line_is_refused(path, monkeypatch):
-    monkeypatch.setattr(compression, "MAX_LINE_BYTES", 1000)
-    path.write_bytes(b"x" * 2000)
-    with pytest.raises(InputError, match="a line is longer"):
-        list(read_lines(path))
 
 
 def test_lzf_is_refused_by_name(path):

@@ -80,7 +80,7 @@ def test_names_stay_text_and_stages_may_come_in_any_order(read):
         ("tasks: 40", "parents: [join]", "dags: report: stages form a cycle"),
         ("dag: report", "dag: raport", "jobs[0]: there is no 'raport' in 'dags'"),
         ("slots: 16", "slots: [16", "not valid YAML or JSON"),
-        ("slots: 16", "slots: " + "[" * 200, "nested more than 100 deep"),
+        ("slots: 16", "slots: " + "[" * 200, "limit of 100 levels of nesting"),
         ("slots: 16", "slots: " + "[" * 99_999, "nest"),
     ],
     ids=lambda text: text[:20],

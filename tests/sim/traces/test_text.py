@@ -5,8 +5,9 @@ import lzma
 import pytest
 
 from sim.errors import InputError
+from sim.limits import LINE
 from sim.traces.compression import CHUNK_BYTES
-from sim.traces.text import MAX_LINE_CHARACTERS, numbered_lines
+from sim.traces.text import numbered_lines
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -32,7 +33,7 @@ def test_compressed_lines_are_read_whole_or_refused(tmp_path, codec):
 
 def test_an_endless_line_is_refused(tmp_path):
     path = tmp_path / "lines"
-    path.write_text("first\n" + "x" * (MAX_LINE_CHARACTERS + 1))
+    path.write_text("first\n" + "x" * (LINE.most + 1))
 
-    with pytest.raises(InputError, match="line 2: it is over"):
+    with pytest.raises(InputError, match="line 2: over the limit"):
         list(numbered_lines(path))
