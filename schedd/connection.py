@@ -1,6 +1,5 @@
 """What the scheduler keeps for one cluster between its calls."""
 
-import asyncio
 from dataclasses import dataclass, field
 
 from policies.pipeline import Failure, Fault, Planner
@@ -23,7 +22,6 @@ class Connection:
     runner: PolicyRunner
     policy: Instance = field(default_factory=Instance)
     setups: SetupSampler = field(default_factory=SetupSampler)
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     session: str | None = None
     sequence: int = 0
     heard_at_s: float = 0.0

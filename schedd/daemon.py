@@ -18,7 +18,14 @@ from aiohttp import web
 from schedd.rpc.server import serving_grpc
 from schedd.scheduler import Options, Scheduler
 from schedd.security.access import Access
-from schedd.serving import check_free, join_address, metrics_route, serving_http, split_address
+from schedd.serving import (
+    allow_enough_files,
+    check_free,
+    join_address,
+    metrics_route,
+    serving_http,
+    split_address,
+)
 from schedd.state_folder import claimed
 from schedd.stopping import until_stopped
 from schedd.warm_up import load_kernels
@@ -54,6 +61,7 @@ class Listeners(NamedTuple):
 
 async def serve(options: Options, listeners: Listeners, attach: Attachment | None = None) -> None:
     """Whatever can be refused is refused before the kernels load, which may take a minute."""
+    allow_enough_files()
     for address in filter(None, (listeners.grpc, listeners.http)):
         await check_free(address)
     with claimed(options.state_dir), contextlib.closing(Scheduler(options)) as scheduler:

@@ -10,13 +10,17 @@ import sys
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
+from weakref import WeakKeyDictionary, ref
 
 from policies.forecast import forecast, kernels
 from policies.guard import Guard
 from schedd.background import off_the_loop
 from schedd.core.status import Outlook, Standing
+from schedd.turns import Peer, current_peer
 from schedd.v1 import scheduler_pb2 as pb
 from sim.cluster import Cluster
+from sim.errors import InputError
 from sim.plan import Policy
 
 _log = logging.getLogger(__name__)
@@ -29,6 +33,8 @@ PATIENCE_S = 2.0
 """How long a question waits for a fresh forecast."""
 KEPT_FOR_S = 60.0
 """How long a forecast is shown once its cluster has moved on."""
+_NEEDS_TRIED = 20
+"""To explain a missing forecast. Each is tried on every kind of node, on the event loop."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +50,14 @@ class Board:
     """One cluster's state at its last call, and its latest forecast."""
 
     premises: Premises
-    _made_from: Premises | None = None
+    _made_from: ref[Premises] | None = None
     _made_at_s: float = 0.0
     _outlook: Outlook | None = None
 
     @property
     def is_stale(self) -> bool:
-        return self._made_from is not self.premises and bool(self.premises.standing.view.jobs)
+        is_current = self._made_from and self._made_from() is self.premises
+        return not is_current and bool(self.premises.standing.view.jobs)
 
     @property
     def standing(self) -> Standing:
@@ -59,12 +66,13 @@ class Board:
         return self.premises.standing.with_outlook(None if expired else self._outlook)
 
     def post(self, premises: Premises, outlook: Outlook | None) -> None:
-        self._made_from, self._outlook, self._made_at_s = premises, outlook, time.monotonic()
+        self._made_from, self._outlook, self._made_at_s = ref(premises), outlook, time.monotonic()
 
 
 class Forecaster:
     def __init__(self) -> None:
-        self._wanted: dict[Board, asyncio.Future[None]] = {}
+        self._wanted: dict[Peer | None, WeakKeyDictionary[Board, asyncio.Future[None]]] = {}
+        """By who asked, in the order of their turns. A cluster that is forgotten drops out."""
         self._worker: asyncio.Task[None] | None = None
         self._compiler: subprocess.Popen[bytes] | None = None
         self._paid_off_at_s = 0.0
@@ -92,7 +100,8 @@ class Forecaster:
         loop, awaited = asyncio.get_running_loop(), []
         for board in boards:
             if board.is_stale:
-                awaited.append(self._wanted.setdefault(board, loop.create_future()))
+                wanted = self._wanted.setdefault(current_peer(), WeakKeyDictionary())
+                awaited.append(wanted.setdefault(board, loop.create_future()))
         if awaited and (self._worker is None or self._worker.done()):
             self._worker = asyncio.create_task(self._work())
         if awaited and self._rest_s() < PATIENCE_S:
@@ -115,8 +124,9 @@ class Forecaster:
         if board.standing.outlook is None:
             return "Making it failed; the daemon's log says why."
         job, cluster = board.standing.view.jobs[row], board.premises.cluster
-        needs = zip(job.stage_names, job.stages["gang"].tolist(), strict=True)
-        if not all(cluster.fits(stage.resources, gang) for stage, gang in needs):
+        stages = zip(job.stage_names, job.stages["gang"].tolist(), strict=True)
+        needs = dict.fromkeys((tuple(stage.resources.items()), gang) for stage, gang in stages)
+        if not all(cluster.fits(dict(need), gang) for need, gang in islice(needs, _NEEDS_TRIED)):
             return "A stage of the job fits none of today's nodes."
         return "The simulation reached its limit before this job's end."
 
@@ -129,11 +139,19 @@ class Forecaster:
         while self._wanted:
             while rest_s := self._rest_s():
                 await asyncio.sleep(min(rest_s, 0.25))
-            board = next(iter(self._wanted))
-            done = self._wanted.pop(board)
+            await self._serve(next(iter(self._wanted)))
+
+    async def _serve(self, peer: Peer | None) -> None:
+        """One of its forecasts, after which it goes to the back of the line."""
+        wanted = self._wanted[peer]
+        if board := next(iter(wanted), None):
+            done = wanted.pop(board)
             if board.is_stale:
                 await self._replace_forecast(board)
             done.set_result(None)
+        del self._wanted[peer]
+        if wanted:
+            self._wanted[peer] = wanted
 
     async def _replace_forecast(self, board: Board) -> None:
         premises = board.premises
@@ -164,7 +182,10 @@ def _make(premises: Premises) -> tuple[Outlook | None, float]:
             BUDGET_S,
         )
         times = zip(view.jobs, start_s.tolist(), finish_s.tolist(), strict=True)
-        outlook = Outlook(policy.name, {(j.id, j.submitted_s): (t0, t1) for j, t0, t1 in times})
+        reached = (each for each in times if not (math.isnan(each[1]) and math.isnan(each[2])))
+        outlook = Outlook(policy.name, {(j.id, j.submitted_s): (t0, t1) for j, t0, t1 in reached})
+    except InputError as error:  # Its estimates are beyond what the simulator takes.
+        _log.warning("no forecast can be made: %s", error, extra={"cluster": standing.cluster})
     except Exception:
         _log.exception("no forecast can be made", extra={"cluster": standing.cluster})
     return outlook, time.thread_time() - started_s

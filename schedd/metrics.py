@@ -19,6 +19,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from policies.pipeline import Fault
+from schedd import limits
 from schedd.core.state import ClusterState, EndedJob
 from schedd.core.status import Standing
 from schedd.v1 import scheduler_pb2 as pb
@@ -28,9 +29,8 @@ JOB_BUCKETS_S = [0.25 * 2**power for power in range(21)]
 """A quarter of a second to three days."""
 DECISION_BUCKETS_S = [step * 10.0**power for power in range(-4, 1) for step in (1, 2.5, 5)]
 
-MOST_LABEL_VALUES = 100
-"""Groups, queues and resources past this many each are counted together."""
 OVERFLOW = "(other)"
+"""Groups, queues and resources that are past a limit are counted together under this."""
 
 SOURCES = {
     pb.SOURCE_UNSPECIFIED: "other",
@@ -75,9 +75,12 @@ class _Labels:
 
     def bounded(self, label: str, value: str) -> str:
         seen = self._values.setdefault(label, set())
-        if len(seen) < MOST_LABEL_VALUES:
+        if len(seen) < limits.LABEL_VALUES.most and len(value) <= limits.LABEL_LENGTH.most:
             seen.add(value)
         return value if value in seen else OVERFLOW
+
+    def release(self, label: str, value: str) -> None:
+        self._values[label].discard(value)
 
 
 class Metrics(Collector):
@@ -85,6 +88,8 @@ class Metrics(Collector):
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._clusters, self._models = clusters, models
         self._histogram_labels = _Labels()
+        self._queue_users: dict[str, set[str]] = {}
+        """For each queue with histograms of its own, the clusters whose jobs have ended in it."""
         self.registry = registry = CollectorRegistry()
         registry.register(self)
         ProcessCollector(registry=registry)
@@ -108,7 +113,7 @@ class Metrics(Collector):
         )
         self._ended = counter("jobs_ended", "Jobs that have ended.", "source", "outcome")
         self.fallbacks = counter("fallbacks", "Plans made by the fallback.", "source", "reason")
-        self.refusals = counter("refused_requests", "Sync calls refused as invalid.")
+        self.refusals = counter("refused_requests", "Sync calls that were refused.")
         self.lost_jobs = counter("history_lost_jobs", "Ended jobs that will never be stored.")
         about = "1 while this cannot be written."
         self.storage_failing = Gauge("schedd_storage_failing", about, ["store"], registry=registry)
@@ -121,14 +126,27 @@ class Metrics(Collector):
         for fault in Fault:
             self.fallbacks.labels(source, fault)
 
-    def job_ended(self, state: ClusterState, ended: EndedJob) -> None:
+    def job_ended(self, cluster: str, state: ClusterState, ended: EndedJob) -> None:
         source, job = source_label(state), ended.job
         self._ended.labels(source, _OUTCOMES.get(ended.outcome, "failed")).inc()
         if ended.outcome == pb.OUTCOME_SUCCEEDED and not job.continuous:
             queue = self._histogram_labels.bounded("queue", job.queue)
+            if queue not in (DEFAULT_QUEUE, OVERFLOW):
+                self._queue_users.setdefault(queue, set()).add(cluster)
             self._completion.labels(source, queue).observe(ended.ended_s - job.submitted_s)
             if not np.isnan(wait_s := job.wait_s):
                 self._wait.labels(source, queue).observe(wait_s)
+
+    def forget(self, cluster: str) -> None:
+        """Drop the series of the queues that no other cluster has used."""
+        for queue, users in list(self._queue_users.items()):
+            users.discard(cluster)
+            if not users:
+                del self._queue_users[queue]
+                self._histogram_labels.release("queue", queue)
+                for source in SOURCES.values():
+                    self._completion.remove(source, queue)
+                    self._wait.remove(source, queue)
 
     def collect(self) -> Iterator[Metric]:
         totals: dict[str, Tally[tuple[str, ...]]] = {name: Tally() for name in _GAUGES}
@@ -136,7 +154,10 @@ class Metrics(Collector):
         for state, mode, standing in self._clusters():
             cluster = (source_label(state), names.bounded("group", state.group))
             for name, label, value in [("clusters", mode, 1), *self._readings(standing, names)]:
-                totals[name][(*cluster, label)] += value
+                series = *cluster, label
+                if len(totals[name]) >= limits.SERIES.most and series not in totals[name]:
+                    series = cluster[0], OVERFLOW, OVERFLOW
+                totals[name][series] += value
         for name, (about, labels) in _GAUGES.items():
             family = GaugeMetricFamily(f"schedd_{name}", about, labels=["source", "group", *labels])
             for label_values, total in totals[name].items():

@@ -1,10 +1,10 @@
 """The daemon without its transports: takes each cluster's calls and answers with plans."""
 
-import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from policies.builtin import Builtin
@@ -12,29 +12,30 @@ from policies.catalog import load_policy
 from policies.defaults import DEFAULT_IDLE_LIMIT_S, DEFAULT_POLICY, DEFAULT_POLICY_BUDGET_S
 from policies.guard import Guard
 from policies.pipeline import Decision, Planner, assess
-from schedd import history, logs, settings
+from schedd import history, limits, logs, settings
 from schedd.advice.desk import AdviceDesk, Capacity
 from schedd.advice.pool import Report
+from schedd.background import off_the_loop
 from schedd.connection import Connection
+from schedd.core.checks import check_names
 from schedd.core.state import ClusterState, View
 from schedd.core.status import Standing
 from schedd.core.wire import write_plan
 from schedd.forecaster import Board, Forecaster, Premises
 from schedd.history.keeper import History
 from schedd.metrics import Metrics, source_label
-from schedd.policy_runner import PolicyRunner
+from schedd.policy_runner import QUICK_STAGES, PolicyRunner
+from schedd.quota import Quota
 from schedd.security.tenants import tenant_of
 from schedd.served import Shelf
 from schedd.settings import EVERY_CLUSTER, Overrides, Setting, Settings, weights_named
+from schedd.turns import Locks, current_peer, in_turns, take_turn
 from schedd.v1 import scheduler_pb2 as pb
 from sim.compiled import KernelCache
 from sim.errors import InputError
 from sim.plan import Policy
 
 log = logging.getLogger(__name__)
-
-FORGET_AFTER_S = 300.0
-"""A cluster that is silent for this long is dropped. If it returns, it sends its whole state."""
 
 _WIRE_MODES = {"off": pb.MODE_OFF, "shadow": pb.MODE_SHADOW, "on": pb.MODE_ON}
 _MODE_NAMES = {mode: name for name, mode in _WIRE_MODES.items()}
@@ -67,6 +68,7 @@ class Scheduler:
     def __init__(self, options: Options) -> None:
         self._options = options
         self._connections: dict[str, Connection] = {}
+        self._locks, self._quota = Locks(), Quota()
         self._fallback = load_policy("srpt")
         self._own_orders = {name: load_policy(name) for name in ("fifo", "oldest-task")}
         self.forecaster = Forecaster()
@@ -101,25 +103,30 @@ class Scheduler:
         try:
             if not request.cluster:
                 raise InputError("the request names no cluster")
-            connection = self._connections.get(request.cluster)
-            async with connection.lock if connection else asyncio.Lock():
-                connection = self._accept(request)
+            check_names(request, "cluster", "session")
+            async with self._locks[request.cluster]:
+                await take_turn()
+                connection = await self._accept(request)
                 if connection is None:
                     return pb.SyncResponse(whole_state_required=True)
                 # No response yet if the call is new, or if its first try was cancelled.
                 if connection.response is None:
                     await self._respond(request.cluster, connection)
+                if request.cluster not in self._connections:  # It was displaced meanwhile.
+                    self._disconnect(request.cluster)
+                    connection.policy.close()
                 return connection.response or pb.SyncResponse(whole_state_required=True)
         except InputError:
             self.metrics.refusals.inc()
             raise
 
-    def forget_silent_clusters(self, silent_for_s: float = FORGET_AFTER_S) -> None:
+    def forget_silent_clusters(self, silent_for_s: float = limits.SILENCE.most) -> None:
+        """If one returns, it sends its whole state."""
         now_s = time.monotonic()
         for name, connection in list(self._connections.items()):
             # A replay never pauses, and each holds an estimator's memory of its own.
-            is_replay = connection.state.source == pb.SOURCE_REPLAY
-            if now_s - connection.heard_at_s >= silent_for_s / (10 if is_replay else 1):
+            most_s = limits.REPLAY_SILENCE.most if connection.state.is_replay else silent_for_s
+            if now_s - connection.heard_at_s >= min(most_s, silent_for_s):
                 log.info("the cluster has gone silent and is forgotten", extra={"cluster": name})
                 self._disconnect(name)
 
@@ -134,7 +141,10 @@ class Scheduler:
         await self.forecaster.refresh(self._boards(cluster))
 
     def list_jobs(self, cluster: str = "") -> list[pb.JobStatus]:
-        return [job for standing in self._standings(cluster) for job in standing.jobs()]
+        return list(self.each_job(cluster))
+
+    def each_job(self, cluster: str = "") -> Iterator[pb.JobStatus]:
+        return (job for standing in self._standings(cluster) for job in standing.jobs())
 
     def explain(self, cluster: str, job: str) -> pb.ExplainJobResponse:
         """`job` is an id or else a name. An empty `cluster` looks in all."""
@@ -181,6 +191,9 @@ class Scheduler:
 
         Raises OSError if the change is in force but could not be stored.
         """
+        check_names(request, "cluster", "policy")
+        if request.cluster and request.cluster not in self.overrides:
+            limits.OVERRIDES.check(len(self.overrides.keys() - {EVERY_CLUSTER}) + 1)
         changes = {}
         if request.mode:
             if request.mode not in _MODE_NAMES:
@@ -205,7 +218,7 @@ class Scheduler:
         if self.overrides:
             log.info("set by `schedd mode`, over the flags: %s", self.overrides)
 
-    def _accept(self, request: pb.SyncRequest) -> Connection | None:
+    async def _accept(self, request: pb.SyncRequest) -> Connection | None:
         """Apply the request's events if they are the next ones. None if there is a gap."""
         connection = self._connections.get(request.cluster)
         if connection and connection.session == request.session:
@@ -222,38 +235,53 @@ class Scheduler:
             state = connection.state
         else:
             return None
-        state = state.after(request.events, request.now_s)
+        state = await in_turns(state.after(request.events, request.now_s))
+        self._claim_room(request.cluster, state)
 
+        connection = self._connections.get(request.cluster)  # It may have been displaced meanwhile.
         if connection is None or connection.state.source != state.source:
-            self._disconnect(request.cluster)
+            if connection:
+                connection.policy.close()
             connection = self._connections[request.cluster] = self._connect(state)
         connection.session, connection.sequence = request.session, request.sequence
         connection.state, connection.response = state, None
         connection.heard_at_s = time.monotonic()
         connection.history.note_setup(request.cluster, state, connection.setups)
-        self._record_ends(request.cluster, connection)
+        await in_turns(self._record_ends(request.cluster, connection))
         return connection
+
+    def _claim_room(self, cluster: str, state: ClusterState) -> None:
+        """The daemon's own Kubernetes loop is no peer: it has its room whatever the others do."""
+        if peer := current_peer():
+            for name in self._quota.claim(cluster, peer, state.size_bytes):
+                log.warning(
+                    "the daemon is full, so the cluster is forgotten", extra={"cluster": name}
+                )
+                self._disconnect(name)
 
     def _connect(self, state: ClusterState) -> Connection:
         self.metrics.connected(state)
         return Connection(
             state,
-            History(None) if state.source == pb.SOURCE_REPLAY else self._history,
+            History(None) if state.is_replay else self._history,
             Planner(self._options.idle_limit_s, self._fallback),
             PolicyRunner(self._options.policy_budget_s),
         )
 
     def _disconnect(self, cluster: str) -> None:
+        self._quota.release(cluster)
+        self.metrics.forget(cluster)
         if connection := self._connections.pop(cluster, None):
             connection.policy.close()
 
-    def _record_ends(self, cluster: str, connection: Connection) -> None:
+    def _record_ends(self, cluster: str, connection: Connection) -> Generator[None, None, None]:
         state = connection.state
         for ended in state.ended:
             mode, policy = self._settings.of(cluster, state.group)
             ran_under = policy if mode == "on" else state.own_order
             if connection.history.add(cluster, state, ended, ran_under):
-                self.metrics.job_ended(state, ended)
+                self.metrics.job_ended(cluster, state, ended)
+            yield
 
     async def _respond(self, cluster: str, connection: Connection) -> None:
         started_s = time.perf_counter()
@@ -269,7 +297,7 @@ class Scheduler:
         else:
             decision = await self._decide(cluster, connection, view, policy)
             plan = decision.plan
-            write_plan(view, decision, response.plan)
+            await in_turns(write_plan(view, decision, response.plan))
             self.metrics.decision.labels(source_label(state)).observe(
                 time.perf_counter() - started_s
             )
@@ -286,7 +314,9 @@ class Scheduler:
         policy, proposal = await connection.propose(self._shelf, name, view.snapshot)
         guarded = policy.guarded if self._options.guarded is None else self._options.guarded
         guard = self._options.guard._replace(enabled=guarded)
-        decision = connection.planner.settle(view.snapshot, policy, proposal, guard)
+        settle = partial(connection.planner.settle, view.snapshot, policy, proposal, guard)
+        is_large = len(view.snapshot.stages) > QUICK_STAGES
+        decision = await off_the_loop(settle) if is_large else settle()
 
         failure = decision.failure
         if failure:

@@ -1,13 +1,17 @@
 """What the daemon and the watchdog both need in order to be servers."""
 
 import asyncio
+import resource
 import ssl
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from functools import partial
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
 
+from schedd import limits
+from schedd.http_admission import admitting_runner, new_connection
 from sim.errors import InputError
 
 
@@ -31,6 +35,17 @@ async def check_free(address: str) -> None:
         (await loop.create_server(asyncio.Protocol, host, port, start_serving=False)).close()
 
 
+def allow_enough_files() -> None:
+    """Under the usual soft limit of 1,024, idle connections could leave none for the history."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 2 * limits.GRPC_CONNECTIONS.most
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(
+                resource.RLIMIT_NOFILE, (hard if 0 <= hard < wanted else wanted, hard)
+            )
+
+
 def metrics_route(registry: CollectorRegistry) -> web.RouteDef:
     async def answer(_: web.Request) -> web.Response:
         headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
@@ -44,12 +59,19 @@ async def serving_http(
     application: web.Application, address: str, tls: ssl.SSLContext | None = None
 ) -> AsyncIterator[int]:
     """Yields the port."""
-    runner = web.AppRunner(application, access_log=None, shutdown_timeout=2.0)
+    runner = admitting_runner(application)
     await runner.setup()
     try:
+        assert runner.server
         with _refusing(address):
-            await web.TCPSite(runner, *split_address(address), ssl_context=tls).start()
-        yield runner.addresses[0][1]
+            listener = await asyncio.get_running_loop().create_server(
+                partial(new_connection, runner.server),
+                *split_address(address),
+                ssl=tls,
+                ssl_handshake_timeout=limits.SENDING.most if tls else None,
+            )
+        with closing(listener):
+            yield listener.sockets[0].getsockname()[1]
     finally:
         await runner.cleanup()
 

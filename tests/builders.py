@@ -1,5 +1,7 @@
 """Small workloads, snapshots and requests for tests."""
 
+import asyncio
+
 import numpy as np
 from hypothesis import strategies as st
 
@@ -8,6 +10,7 @@ from policies.memory import new_memory
 from policies.pipeline import assess
 from policies.simulation import run
 from schedd.core.state import ClusterState
+from schedd.turns import in_turns
 from schedd.v1 import scheduler_pb2 as pb
 from sim.cluster import Cluster, NodeGroup, Queue
 from sim.engine import Knowledge, new_world, pack
@@ -113,10 +116,16 @@ def changes(sequence, *events, cluster="cluster", now_s=0.0):
     return pb.SyncRequest(cluster=cluster, sequence=sequence, now_s=now_s, events=events)
 
 
+def after(state, events, now_s):
+    return asyncio.run(in_turns(state.after(events, now_s)))
+
+
 def snapshot_of(*events, slots=4, now_s=0.0, memory=None, **info):
     """An assessed snapshot of a cluster to which these events have happened."""
     info.setdefault("trust_estimates", memory is None)
-    state = ClusterState("cluster", pb.ClusterInfo(**info)).after([capacity(slots), *events], now_s)
+    state = after(
+        ClusterState("cluster", pb.ClusterInfo(**info)), [capacity(slots), *events], now_s
+    )
     snapshot = state.view().snapshot
     assess(snapshot, new_memory(64) if memory is None else memory)
     return snapshot

@@ -65,7 +65,8 @@ def full_disk(room_bytes=0):
 class Daemon:
     """`schedd serve` in a process of its own. It keeps its ports and state across restarts."""
 
-    def __init__(self, state_dir, *flags):
+    def __init__(self, state_dir, *flags, log=None):
+        self.log = log
         self.state_dir = Path(state_dir)
         self.flags = [str(flag) for flag in flags]
         self.target = f"127.0.0.1:{free_port()}"
@@ -81,7 +82,8 @@ class Daemon:
     def start(self):
         addresses = ["--listen", self.target, "--http", self.http]
         command = [*SCHEDD, "serve", *addresses, "--state-dir", self.state_dir, *self.flags]
-        self.process = subprocess.Popen(command, cwd=ROOT)
+        with self.log.open("a") if self.log else contextlib.nullcontext() as stderr:
+            self.process = subprocess.Popen(command, cwd=ROOT, stderr=stderr)
         try:
             wait_until(self._is_ready, "the daemon to be ready", timeout_s=240)
         except BaseException:

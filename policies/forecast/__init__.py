@@ -46,7 +46,7 @@ def forecast(
     """
     deadline_s = time.thread_time() + budget_s
     start_s, finish_s = np.full((2, len(snapshot.jobs)), math.nan)
-    left = Remainder(snapshot, order, cluster, resources)
+    left = Remainder(snapshot, order, cluster, resources, deadline_s)
     if left.workload.jobs:
         world = new_world(pack(left.workload, left.cluster), Knowledge.EXACT, 0)
         # Running tasks are launched again, and pay the move delay before the present begins.

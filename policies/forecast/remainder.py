@@ -1,5 +1,6 @@
 """What is left of a snapshot's jobs, as jobs that the engine can run from their start."""
 
+import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from sim.workload import Dag, Job, Stage, Workload
 
 MOST_STAGES, MOST_TASKS = 5000, 500_000
 """Of the jobs past these, only the running tasks are simulated."""
+MOST_EDGES = 200_000
+"""In one job, once the children of skipped stages have inherited their parents."""
 MOST_UNSEEN_TASKS = 2000
 MOST_NODES = 64
 """More are pooled into one, since each launch looks at every node."""
@@ -31,8 +34,15 @@ class _Part(NamedTuple):
 
 class Remainder:
     def __init__(
-        self, snapshot: Snapshot, order: Indices, cluster: Cluster, resources: Sequence[str]
+        self,
+        snapshot: Snapshot,
+        order: Indices,
+        cluster: Cluster,
+        resources: Sequence[str],
+        deadline_s: float,
     ) -> None:
+        """Jobs that are not reached by the deadline, in this thread's CPU time, are left out."""
+        self._capacity, self._deadline_s = cluster.capacity, deadline_s
         self._snapshot, self._cluster, self._resources = snapshot, cluster, resources
         chosen = sorted(self._choose(order), key=lambda each: each[0])
         parts = [part for _, _, of_job in chosen for part in of_job]
@@ -54,7 +64,7 @@ class Remainder:
         cluster = self._cluster
         if sum(group.count for group in cluster.node_groups) <= MOST_NODES:
             return cluster
-        return Cluster((NodeGroup(1, cluster.capacity),), cluster.move_delay_s)
+        return Cluster((NodeGroup(1, self._capacity),), cluster.move_delay_s)
 
     def restore_the_past(self, active: Snapshot, present_s: float) -> None:
         """Give a simulated snapshot the ages and whole sizes that policies and the guard go by."""
@@ -71,11 +81,13 @@ class Remainder:
 
     def _choose(self, order: Indices) -> Iterator[tuple[int, bool, list[_Part]]]:
         """Each job's row, whether it is whole, and its parts. One that cannot fit is left out."""
+        if self._snapshot.jobs["running"].sum() > MOST_TASKS:
+            return
         stages = tasks = 0
         for row in order.tolist():
             job = self._snapshot.jobs[row]
             has_room = stages < MOST_STAGES and tasks < MOST_TASKS
-            if not (has_room or job["running"]):
+            if not (has_room or job["running"]) or time.thread_time() > self._deadline_s:
                 continue
             parts = self._parts(job)
             stages += len(parts)
@@ -83,18 +95,26 @@ class Remainder:
             is_whole = stages <= MOST_STAGES and tasks <= MOST_TASKS and has_room
             if not is_whole:
                 parts = [part for part in parts if part.is_running]
-            if parts and all(self._cluster.fits(p.stage.resources, p.stage.gang) for p in parts):
+            if parts and all(map(self._fits_in_time, parts)):
                 yield row, is_whole, parts
+
+    def _fits_in_time(self, part: _Part) -> bool:
+        in_time = time.thread_time() <= self._deadline_s
+        return in_time and self._cluster.fits(part.stage.resources, part.stage.gang)
 
     def _parts(self, job: Row) -> list[_Part]:
         snapshot, parts = self._snapshot, []
         rows = range(job["first_stage"], job["first_stage"] + job["stage_count"])
         # What a child must wait for: a stage's parts, or if it has none, what it waited for.
         awaited: list[tuple[str, ...]] = []
+        inherited = 0
         for row in rows:
             stage = snapshot.stages[row]
             first = job["first_edge"] + stage["first_parent"]
             edges = snapshot.parents[first : first + stage["parent_count"]].tolist()
+            inherited += sum(len(awaited[parent]) for parent in edges)
+            if inherited > MOST_EDGES:
+                return []
             parents = tuple(dict.fromkeys(name for parent in edges for name in awaited[parent]))
             own = list(self._split(row, parents))
             awaited.append(tuple(part.stage.id for part in own) or parents)
@@ -139,8 +159,7 @@ class Remainder:
         return {name: amount for name, amount in amounts if amount} or self._least_demand()
 
     def _least_demand(self) -> Resources:
-        capacity = self._cluster.capacity
-        return {next(filter(capacity.get, self._resources), SLOTS): 1.0}
+        return {next(filter(self._capacity.get, self._resources), SLOTS): 1.0}
 
     def _job(self, row: int, parts: Sequence[_Part]) -> Job:
         live = self._snapshot.jobs[row]
@@ -149,7 +168,7 @@ class Remainder:
         return Job(str(row), 0.0, dag, queue, priority, continuous=bool(live["continuous"]))
 
     def _queues(self) -> dict[str, Queue]:
-        capacity = self._cluster.capacity
+        capacity = self._capacity
         return {
             str(row): Queue(weight, {name: share * total for name, total in capacity.items()})
             for row, (weight, share) in enumerate(self._snapshot.queues.tolist())

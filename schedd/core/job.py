@@ -2,33 +2,30 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from schedd import limits
+from schedd.core import footprint
+from schedd.core.checks import check_dag_size, check_names, check_time, read_demand
 from schedd.v1 import scheduler_pb2 as pb
-from sim.cluster import DEFAULT_QUEUE, ONE_SLOT, Cluster, Resources, check_resources, check_size
+from sim.cluster import DEFAULT_QUEUE, Cluster, Resources, check_size
 from sim.compiled import Floats, Indices, Table
 from sim.errors import InputError, located
 from sim.graph import parents_first
 from sim.keys import key_of
 from sim.snapshot import JOB, STAGE
-from sim.workload import MAX_TASKS
 
 
-class StageNames(NamedTuple):
+class _StageNames(NamedTuple):
     """What a stage's row holds only as numbers."""
 
     id: str
     parents: tuple[str, ...]
     signature: str
     resources: Resources
-
-
-def check_time(name: str, value: float) -> None:
-    if not math.isfinite(value):
-        raise InputError(f"{name} must be a finite number, but is {value}")
 
 
 def set_history_keys(row: Table, scope: str, queue: str, fingerprint: str) -> None:
@@ -44,6 +41,7 @@ class ActiveJob:
             raise InputError("a job needs an id")
         if not submitted.stages and not submitted.open:
             raise InputError("a job that is not open needs at least one stage")
+        check_names(submitted, "job", "name", "queue", "fingerprint", "history_scope")
         check_time("submitted_s", submitted.submitted_s)
         check_size("input_bytes", submitted.input_bytes)
         check_size("widening", submitted.widening)
@@ -55,6 +53,9 @@ class ActiveJob:
         self.history_scope = submitted.history_scope
         self.submitted_s = submitted.submitted_s
         self.continuous = submitted.continuous
+        labels = self.id, self.id, self.name, self.queue, self.fingerprint, self.history_scope
+        self.size_bytes = footprint.JOB_BYTES + footprint.of_names(labels)
+        self._tasks = 0
 
         self.row: Table = np.zeros(1, JOB)
         for column in ("submitted_s", "input_bytes", "priority", "open", "continuous"):
@@ -67,7 +68,7 @@ class ActiveJob:
 
         self.stages: Table = np.zeros(0, STAGE)
         self.parents: Indices = np.zeros(0, np.int64)
-        self.stage_names: tuple[StageNames, ...] = ()
+        self.stage_names: tuple[_StageNames, ...] = ()
         self.ready_s: dict[str, float] = {}
         """When each stage's first task was handed to the cluster, if the client has said."""
         self._position: dict[str, int] = {}
@@ -78,15 +79,22 @@ class ActiveJob:
         twin.row, twin.stages = _joined(self.row), _joined(self.stages)
         return twin
 
-    def reveal(self, event: pb.JobSubmitted | pb.StagesRevealed, must_fit: Cluster | None) -> None:
+    def reveal(
+        self, event: pb.JobSubmitted | pb.StagesRevealed, must_fit: Cluster | None
+    ) -> Iterator[None]:
+        """Yields after each stage."""
+        check_dag_size(event.stages, len(self.stages), len(self.parents))
         stages = parents_first(event.stages, earlier=self._position)
         self._position = self._position | {
             stage.id: index for index, stage in enumerate(stages, len(self.stages))
         }
         names = []
         for stage in stages:
-            with located(f"stage {stage.id!r}"):
+            with located(f"stage {stage.id!r:.200}"):
                 names.append(_checked(stage, must_fit))
+            self._count_tasks(stage.tasks)
+            self.size_bytes += self._size_of(names[-1])
+            yield
 
         rows = np.zeros(len(stages), STAGE)
         rows["signature"] = [key_of(stage.signature) for stage in names]
@@ -108,14 +116,16 @@ class ActiveJob:
 
     def progress(self, event: pb.StageProgressed, now_s: float, must_fit: Cluster | None) -> None:
         if event.stage not in self._position:
-            raise InputError(f"unknown stage {event.stage!r}")
+            raise InputError(f"unknown stage {event.stage!r:.200}")
         row = self.stages[self._position[event.stage]]
         tasks = event.tasks if event.HasField("tasks") else int(row["tasks"])
-        with located(f"stage {event.stage!r}"):
+        with located(f"stage {event.stage!r:.200}"):
             _check_progress(event, tasks)
             if event.resources or event.HasField("gang"):
                 self._redeclare(event, tasks, must_fit)
 
+        if event.HasField("tasks"):
+            self._count_tasks(tasks - int(row["tasks"]))
         row["tasks"], row["running"], row["finished"] = tasks, event.running, event.finished
         if row["gang"] > tasks:
             row["gang"] = tasks
@@ -136,14 +146,28 @@ class ActiveJob:
     def _redeclare(self, event: pb.StageProgressed, tasks: int, must_fit: Cluster | None) -> None:
         index = self._position[event.stage]
         names, row = self.stage_names[index], self.stages[index]
-        resources = dict(event.resources) or names.resources
+        resources = read_demand(event.resources) if event.resources else names.resources
         gang = event.gang if event.HasField("gang") else int(row["gang"])
         _check_needs(resources, min(gang, tasks), tasks, must_fit)
         row["gang"] = gang
         if resources != names.resources:
             before, after = self.stage_names[:index], self.stage_names[index + 1 :]
             self.stage_names = (*before, names._replace(resources=resources), *after)
+            self.size_bytes += self._size_of(self.stage_names[index]) - self._size_of(names)
             self._demands = None
+
+    def _count_tasks(self, more: int) -> None:
+        self._tasks += more
+        limits.TASKS.check(self._tasks)
+
+    def _size_of(self, stage: _StageNames) -> int:
+        """A plan's entry repeats the ids of its job and stage."""
+        return (
+            footprint.STAGE_BYTES
+            + footprint.EDGE_BYTES * len(stage.parents)
+            + footprint.of_names((self.id, stage.id, stage.id, stage.signature, *stage.parents))
+            + footprint.of_resources(stage.resources)
+        )
 
     def demands(self, resources: tuple[str, ...]) -> Floats:
         """[stage, resource]"""
@@ -168,27 +192,27 @@ def _joined(*arrays: Table) -> Table:
     return join(arrays, arrays[0].dtype)
 
 
-def _checked(stage: pb.Stage, must_fit: Cluster | None) -> StageNames:
+def _checked(stage: pb.Stage, must_fit: Cluster | None) -> _StageNames:
     if not stage.id:
         raise InputError("a stage needs an id")
+    check_names(stage, "id", "signature")
     _check_tasks(stage.tasks)
     check_size("task_estimate_s", stage.task_estimate_s)
-    resources = dict(stage.resources) or ONE_SLOT
+    resources = read_demand(stage.resources)
     _check_needs(resources, stage.gang, stage.tasks, must_fit)
-    return StageNames(stage.id, tuple(stage.parents), stage.signature or stage.id, resources)
+    return _StageNames(stage.id, tuple(stage.parents), stage.signature or stage.id, resources)
 
 
 def _check_needs(resources: Resources, gang: int, tasks: int, must_fit: Cluster | None) -> None:
     if not 0 <= gang <= tasks:
         raise InputError(f"gang must be from 0 to the {tasks} tasks, but is {gang}")
-    check_resources(resources)
     if must_fit:
         must_fit.check_fits(resources, gang)
 
 
 def _check_tasks(tasks: int) -> None:
-    if not 0 <= tasks <= MAX_TASKS:
-        raise InputError(f"tasks must not be negative or over {MAX_TASKS}, but is {tasks}")
+    if tasks < 0:
+        raise InputError(f"tasks must not be negative, but is {tasks}")
 
 
 def _check_progress(event: pb.StageProgressed, tasks: int) -> None:

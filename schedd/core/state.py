@@ -1,15 +1,18 @@
 """What the daemon knows of one cluster."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from schedd.core.job import ActiveJob, check_time, join
+from schedd import limits
+from schedd.core import footprint
+from schedd.core.checks import check_names, check_time, read_node_group, read_resources
+from schedd.core.job import ActiveJob, join
 from schedd.v1 import scheduler_pb2 as pb
-from sim.cluster import DEFAULT_QUEUE, Cluster, NodeGroup, Queue, check_size
+from sim.cluster import DEFAULT_QUEUE, Cluster, Queue, Resources, check_size
 from sim.errors import InputError, located
 from sim.snapshot import JOB, QUEUE, STAGE, Snapshot
 
@@ -40,6 +43,7 @@ class ClusterState:
     """`after` returns a new state and keeps this one, so a refused request leaves no trace."""
 
     def __init__(self, name: str, info: pb.ClusterInfo) -> None:
+        check_names(info, "group")
         self.group = info.group or name
         self.source = info.source
         self._elastic, self._trust_hints = info.elastic, info.trust_estimates
@@ -47,7 +51,11 @@ class ClusterState:
         self.now_s = 0.0
         self.queues: dict[str, Queue] = {}
         self._jobs: dict[str, ActiveJob] = {}
+        self._capacity: Resources = {}
         self._demanded: frozenset[str] = frozenset()
+        self._resources: tuple[str, ...] = ()
+        """Those that it has, and those that any job has asked for."""
+        self._stages = self._job_bytes = self._node_bytes = self._queue_bytes = 0
         self.ended: list[EndedJob] = []
         """The jobs that the last events ended."""
 
@@ -57,26 +65,48 @@ class ClusterState:
         return bool(self._jobs or self.ended)
 
     @property
+    def is_replay(self) -> bool:
+        return self.source == pb.SOURCE_REPLAY
+
+    @property
     def own_order(self) -> str:
         """The policy that is nearest to what the cluster does without schedd."""
         return "oldest-task" if self.source == pb.SOURCE_KUBERNETES else "fifo"
 
-    def after(self, events: Iterable[pb.Event], now_s: float) -> "ClusterState":
+    @property
+    def size_bytes(self) -> int:
+        demand_bytes = footprint.DEMAND_BYTES * self._stages * len(self._resources)
+        held_bytes = self._job_bytes + self._node_bytes + self._queue_bytes
+        own_bytes = footprint.REPLAY_BYTES if self.is_replay else footprint.CLUSTER_BYTES
+        return own_bytes + held_bytes + demand_bytes
+
+    def after(
+        self, events: Iterable[pb.Event], now_s: float
+    ) -> Generator[None, None, "ClusterState"]:
+        """It yields after each short step, so that its caller can attend to other clients."""
         check_time("now_s", now_s)
         state = copy.copy(self)
         state.now_s, state.ended = now_s, []
         state.queues, state._jobs = dict(self.queues), dict(self._jobs)
+        state._job_bytes -= sum(ended.job.size_bytes for ended in self.ended)
         for index, event in enumerate(events):
             with located(f"events[{index}]"):
-                state._apply(event, self)
+                yield from state._apply(event, self)
+            state._check_room()
+            yield
+        if len(state._jobs) > limits.QUEUES.most:
+            limits.QUEUES.check(len({job.queue for job in state._jobs.values()}))
+        if state._resources != self._resources:
+            for job in state._jobs.values():
+                job.demands(state._resources)  # Or `view` would make them all in one step.
+                yield
         return state
 
     def view(self, jobs: Sequence[ActiveJob] | None = None) -> View:
         """The active jobs, or the given ones, as they were observed."""
         if jobs is None:
             jobs = sorted(self._jobs.values(), key=lambda job: job.submitted_s)
-        capacity = self.cluster.capacity
-        resources = tuple(sorted(capacity.keys() | self._demanded))
+        capacity, resources = self._capacity, self._resources
         queue_rows = {name: row for row, name in enumerate(sorted({job.queue for job in jobs}))}
         terms = [self.queues.get(name, _UNSET_QUEUE) for name in queue_rows]
 
@@ -106,55 +136,97 @@ class ClusterState:
     def _must_fit(self) -> Cluster | None:
         return None if self._elastic else self.cluster
 
-    def _apply(self, event: pb.Event, before: "ClusterState") -> None:
+    def _check_room(self) -> None:
+        limits.JOBS.check(len(self._jobs))
+        limits.CLUSTER_STAGES.check(self._stages)
+        limits.QUEUES.check(len(self.queues))
+        limits.CLUSTER_MEMORY.check(self.size_bytes)
+
+    def _apply(self, event: pb.Event, before: "ClusterState") -> Iterator[None]:
         kind = event.WhichOneof("kind")
         if kind is None:
             raise InputError("the event is empty, or of a kind that this daemon does not know")
         detail = getattr(event, kind)
         if kind == "capacity_set":
-            groups = [NodeGroup(g.count, dict(g.resources)) for g in detail.node_groups]
-            self.cluster = Cluster(tuple(groups), self.cluster.move_delay_s)
+            yield from self._set_capacity(detail)
         elif kind == "queue_set":
-            with located(f"queue {detail.queue!r}"):
-                terms = Queue(detail.weight or 1.0, dict(detail.minimum))
-            self.queues[detail.queue or DEFAULT_QUEUE] = terms
+            with located(f"queue {detail.queue!r:.200}"):
+                self._set_queue(detail)
         else:
-            with located(f"job {detail.job!r}"):
+            with located(f"job {detail.job!r:.400}"):
                 if kind == "job_submitted":
-                    self._submit(detail)
+                    yield from self._reveal(self._submit(detail), detail)
+                elif kind == "stages_revealed":
+                    yield from self._reveal(self._own_copy(detail.job, before), detail)
                 else:
                     self._update(self._own_copy(detail.job, before), detail)
 
-    def _submit(self, event: pb.JobSubmitted) -> None:
+    def _set_capacity(self, event: pb.CapacitySet) -> Iterator[None]:
+        limits.NODE_GROUPS.check(len(event.node_groups))
+        groups, names, self._node_bytes = [], set[str](), 0
+        for group in map(read_node_group, event.node_groups):
+            groups.append(group)
+            names.update(group.resources)
+            limits.RESOURCES.check(len(names))
+            self._node_bytes += footprint.of_resources(group.resources)
+            yield
+        self.cluster = Cluster(tuple(groups), self.cluster.move_delay_s)
+        self._capacity = self.cluster.capacity
+        self._list_resources()
+
+    def _set_queue(self, event: pb.QueueSet) -> None:
+        check_names(event, "queue")
+        name = event.queue or DEFAULT_QUEUE
+        if name in self.queues:
+            self._queue_bytes -= footprint.of_resources(self.queues[name].minimum)
+        else:
+            self._queue_bytes += footprint.of_names([name])
+        self.queues[name] = terms = Queue(event.weight or 1.0, read_resources(event.minimum))
+        self._queue_bytes += footprint.of_resources(terms.minimum)
+
+    def _submit(self, event: pb.JobSubmitted) -> ActiveJob:
         if event.job in self._jobs:
             raise InputError("duplicate job id")
         scope = history_scope(self.group, event.history_scope)
         self._jobs[event.job] = job = ActiveJob(event, scope)
-        self._reveal(job, event)
+        self._job_bytes += job.size_bytes
+        return job
+
+    def _reveal(self, job: ActiveJob, event: pb.JobSubmitted | pb.StagesRevealed) -> Iterator[None]:
+        known, known_bytes = len(job.stages), job.size_bytes
+        yield from job.reveal(event, self._must_fit)
+        self._stages += len(job.stages) - known
+        self._job_bytes += job.size_bytes - known_bytes
+        for stage in job.stage_names[known:]:
+            self._note_demand(stage.resources)
 
     def _update(
-        self,
-        job: ActiveJob,
-        event: pb.StagesRevealed | pb.StageProgressed | pb.SlotsKept | pb.JobEnded,
+        self, job: ActiveJob, event: pb.StageProgressed | pb.SlotsKept | pb.JobEnded
     ) -> None:
         if isinstance(event, pb.StageProgressed):
+            known_bytes = job.size_bytes
             job.progress(event, self.now_s, self._must_fit)
-            self._demanded = self._demanded.union(event.resources)
-        elif isinstance(event, pb.StagesRevealed):
-            self._reveal(job, event)
+            self._job_bytes += job.size_bytes - known_bytes
+            if event.resources:
+                self._note_demand(event.resources)
         elif isinstance(event, pb.SlotsKept):
             check_size("slots", event.slots)
             job.row["kept_slots"] = event.slots
         else:
             check_time("ended_s", event.ended_s)
             del self._jobs[job.id]
+            self._stages -= len(job.stages)
             ended_s = max(event.ended_s, job.submitted_s)
             self.ended.append(EndedJob(job, ended_s, event.outcome or pb.OUTCOME_SUCCEEDED))
 
-    def _reveal(self, job: ActiveJob, event: pb.JobSubmitted | pb.StagesRevealed) -> None:
-        known = len(job.stage_names)
-        job.reveal(event, self._must_fit)
-        self._demanded = self._demanded.union(*(s.resources for s in job.stage_names[known:]))
+    def _note_demand(self, resources: Iterable[str]) -> None:
+        if not self._demanded.issuperset(resources):
+            self._demanded = self._demanded.union(resources)
+            self._list_resources()
+
+    def _list_resources(self) -> None:
+        self._resources = tuple(sorted(self._demanded.union(self._capacity)))
+        limits.RESOURCES.check(len(self._resources))
 
     def _own_copy(self, job_id: str, before: "ClusterState") -> ActiveJob:
         if job_id not in self._jobs:

@@ -1,7 +1,7 @@
 """Tells people where a job stands under the last plan, and why it waits."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from schedd.v1 import scheduler_pb2 as pb
 from sim.compiled import Floats
 from sim.plan import Plan
 
-MOST_AHEAD = 20
+_MOST_AHEAD = 20
 
 
 class Outlook(NamedTuple):
@@ -38,8 +38,8 @@ class Standing:
     def with_outlook(self, outlook: Outlook | None) -> "Standing":
         return replace(self, outlook=outlook)
 
-    def jobs(self) -> list[pb.JobStatus]:
-        return [self._status(rank) for rank in range(len(self.plan.order))]
+    def jobs(self) -> Iterator[pb.JobStatus]:
+        return map(self._status, range(len(self.plan.order)))
 
     def explain(self, row: int) -> pb.ExplainJobResponse:
         rank = int(np.flatnonzero(self.plan.order == row)[0])
@@ -49,7 +49,7 @@ class Standing:
             job=status,
             reason=reason,
             explanation=explanation,
-            ahead=[self._status(earlier) for earlier in range(min(rank, MOST_AHEAD))],
+            ahead=[self._status(earlier) for earlier in range(min(rank, _MOST_AHEAD))],
         )
 
     def queue_use(self) -> Floats:

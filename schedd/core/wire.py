@@ -1,7 +1,7 @@
 """Plans to and from their wire form."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from sim.plan import ENTRY, LIMITS, UNLIMITED, Plan
 from sim.snapshot import Snapshot
 
 
-def write_plan(view: View, decision: Decision, message: pb.Plan) -> None:
+def write_plan(view: View, decision: Decision, message: pb.Plan) -> Generator[None, None, None]:
+    """Yields after each row."""
     plan, snapshot = decision.plan, view.snapshot
     message.policy, message.guarded = decision.policy, decision.guarded
     message.default_limit = _default_limit(snapshot)
@@ -29,6 +30,7 @@ def write_plan(view: View, decision: Decision, message: pb.Plan) -> None:
         message.jobs.add(
             job=view.jobs[row].id, soft_limit=soft_limit, hard_limit=hard_limit, tier=tier
         )
+        yield
 
     stages = plan.entries["stage"]
     rows = snapshot.stages["job"][stages]
@@ -48,6 +50,7 @@ def write_plan(view: View, decision: Decision, message: pb.Plan) -> None:
             entry.not_before_s = not_before_s
         if reserved_at_s < math.inf:
             entry.reserved_at_s = reserved_at_s
+        yield
 
 
 def read_plan(
@@ -101,4 +104,4 @@ def _default_limit(snapshot: Snapshot) -> int:
     if not task_shares:
         return UNLIMITED
     tasks = len(task_shares) / sum(task_shares)
-    return max(1, round(tasks / (len(task_shares) + 1)))
+    return max(1, round(min(tasks / (len(task_shares) + 1), UNLIMITED)))

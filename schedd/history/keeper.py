@@ -27,7 +27,7 @@ class History:
         """With no path, nothing is stored. `on_loss` is called for each job that never will be."""
         self.memory = new_memory()
         self._on_loss = on_loss
-        self._recent_ends: OrderedDict[tuple[str, str, float, float], None] = OrderedDict()
+        self._recent_ends: OrderedDict[int, None] = OrderedDict()
         self._store = Store(path, on_loss) if path else None
         if self._store:
             learn(self.memory, self._store.inspect())
@@ -77,7 +77,7 @@ class History:
         return True
 
     def _is_repeat(self, cluster: str, ended: EndedJob) -> bool:
-        key = cluster, ended.job.id, ended.job.submitted_s, ended.ended_s
+        key = hash(repr((cluster, ended.job.id, ended.job.submitted_s, ended.ended_s)))
         is_repeat = key in self._recent_ends
         self._recent_ends[key] = None
         if len(self._recent_ends) > ENDS_REMEMBERED:

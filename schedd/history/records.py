@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from schedd import limits
 from schedd.core.job import ActiveJob, set_history_keys
 from schedd.core.state import EndedJob, history_scope
 from schedd.history.rows import IMPORTED, Origin, Record, Setup, StageTimes
@@ -59,12 +60,16 @@ def _stage_times(job: ActiveJob) -> list[StageTimes]:
 
 
 def _replayable(ended: EndedJob) -> Job | None:
-    """The job as the simulator would run it; None if none of its tasks finished."""
+    """The job as the simulator would run it; None if no task finished, or it is too tangled."""
     job, succeeded = ended.job, ended.outcome == pb.OUTCOME_SUCCEEDED
     stages = []
     # A stage that never ran is left out, and its children inherit its parents.
     stands_for: dict[str, tuple[str, ...]] = {}
+    edges = 0
     for names, row in zip(job.stage_names, job.stages, strict=True):
+        edges += sum(len(stands_for[parent]) for parent in names.parents)
+        if edges > limits.EDGES.most:
+            return None
         parents = tuple(
             dict.fromkeys(ran for parent in names.parents for ran in stands_for[parent])
         )

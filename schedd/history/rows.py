@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from schedd.core.job import check_time
+from schedd.core.checks import check_finite
 from sim.cluster import Cluster, NodeGroup, Queue
 from sim.errors import InputError
 from sim.traces.native import job_document, read_job
@@ -88,7 +88,7 @@ def read_setup(at_s: float, text: str) -> Setup:
 
 
 def _time(value: Any) -> float:
-    check_time("a time", value)
+    check_finite("a time", value)
     return float(value)
 
 

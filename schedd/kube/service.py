@@ -2,17 +2,17 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-import msgspec
 from aiohttp import web
 
 from policies.capacity.reading import Reading
 from policies.placement.placers import compile_placer
 from schedd.daemon import Platform
+from schedd.http_admission import json_handler
 from schedd.kube import webhook
 from schedd.kube.api import Api, RefusedError, connect
 from schedd.kube.certificates import MountedCertificate, OwnCertificate
@@ -32,8 +32,6 @@ from schedd.serving import serving_http
 from sim.errors import InputError
 
 _STARTUP_PATIENCE_S = 5.0
-_MAX_BODY_BYTES = 256 * 2**20
-"""A scheduler that sends whole nodes sends about 10 kB for each."""
 
 Item = TypeVar("Item")
 Certificate = MountedCertificate | OwnCertificate
@@ -154,20 +152,8 @@ def _watches(api: Api, cluster: Cluster, loop: ReleaseLoop) -> list[Watch]:
 
 def _application(answers: Mapping[str, Callable[[Json], object]]) -> web.Application:
     app = web.Application()
-    app.add_routes(web.post(path, _handler(answer)) for path, answer in answers.items())
+    app.add_routes(web.post(path, json_handler(answer)) for path, answer in answers.items())
     return app
-
-
-def _handler(answer: Callable[[Json], object]) -> Callable[[web.Request], Awaitable[web.Response]]:
-    async def handle(request: web.Request) -> web.Response:
-        try:
-            body = await request.clone(client_max_size=_MAX_BODY_BYTES).read()
-            reply = answer(msgspec.json.decode(body))
-            return web.json_response(body=msgspec.json.encode(reply))
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise web.HTTPBadRequest(text=f"malformed request: {error!r}") from None
-
-    return handle
 
 
 def _certificate(options: Options, api: Api) -> Certificate | None:

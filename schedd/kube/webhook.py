@@ -23,6 +23,8 @@ def review(
                 "patchType": "JSONPatch",
                 "patch": base64.b64encode(patch.encode()).decode(),
             }
+    except (LookupError, TypeError, AttributeError) as error:
+        _log.warning("admitting a malformed pod without its gate: %.200r", error)
     except Exception:
         _log.exception("admitting a pod without its gate")
     return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}

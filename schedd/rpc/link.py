@@ -5,14 +5,14 @@ from pathlib import Path
 
 import grpc
 
-from schedd.rpc import MOST_MESSAGE_BYTES
 from schedd.security.credentials import Credentials, Token
 from schedd.security.loopback import is_loopback
 from schedd.v1 import scheduler_pb2_grpc as pb_grpc
 from sim.errors import InputError
 
 _OPTIONS = [
-    ("grpc.max_receive_message_length", MOST_MESSAGE_BYTES),
+    ("grpc.max_receive_message_length", -1),  # The daemon's limits bound its answers.
+    ("grpc.use_local_subchannel_pool", 1),  # The daemon shares its time out by connection.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),
 ]

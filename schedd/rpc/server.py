@@ -2,17 +2,17 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import Any, TypeAlias
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from schedd.rpc import MOST_MESSAGE_BYTES
+from schedd.rpc.admission import SERVER_OPTIONS, Admission, Context
 from schedd.rpc.authorization import Authorization
 from schedd.rpc.planning import PlanningDesk
-from schedd.scheduler import Scheduler, UnknownJobError
+from schedd.scheduler import Scheduler
 from schedd.security.access import Access
+from schedd.turns import take_turn
 from schedd.v1 import scheduler_pb2 as pb
 from schedd.v1 import scheduler_pb2_grpc as pb_grpc
 from sim.errors import InputError
@@ -20,7 +20,6 @@ from sim.errors import InputError
 SERVICE = pb.DESCRIPTOR.services_by_name["SchedulerService"].full_name
 STOP_GRACE_S = 2.0
 
-Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 Share = Callable[[], Awaitable[None]]
 
 
@@ -34,10 +33,10 @@ async def serving_grpc(
     """Yields the port. With no `access`, whoever connects is an operator."""
     access = access or Access()
     options = [
-        ("grpc.max_receive_message_length", MOST_MESSAGE_BYTES),
+        *SERVER_OPTIONS,
         ("grpc.so_reuseport", 0),  # Or a second daemon would silently take half of the calls.
     ]
-    interceptors = [Authorization(access)] if access.needs_tokens else []
+    interceptors = [Admission(), Authorization(access)] if access.needs_tokens else [Admission()]
     server = grpc.aio.server(options=options, interceptors=interceptors)
     pb_grpc.add_SchedulerServiceServicer_to_server(_Service(scheduler, share_settings), server)
     checks = health.aio.HealthServicer()
@@ -61,35 +60,28 @@ async def serving_grpc(
         await server.stop(STOP_GRACE_S)
 
 
-@asynccontextmanager
-async def _refusals(context: Context) -> AsyncIterator[None]:
-    try:
-        yield
-    except InputError as error:
-        unknown = isinstance(error, UnknownJobError)
-        code = grpc.StatusCode.NOT_FOUND if unknown else grpc.StatusCode.INVALID_ARGUMENT
-        await context.abort(code, str(error)[:1000])  # A longer one may not fit in the trailers.
-
-
 class _Service(pb_grpc.SchedulerServiceServicer):
     def __init__(self, scheduler: Scheduler, share_settings: Share | None) -> None:
         self._scheduler, self._share_settings = scheduler, share_settings
         self._planning = PlanningDesk()
 
     async def Sync(self, request: pb.SyncRequest, context: Context) -> pb.SyncResponse:
-        async with _refusals(context):
-            return await self._scheduler.sync(request)
+        return await self._scheduler.sync(request)
 
     async def ListJobs(self, request: pb.ListJobsRequest, context: Context) -> pb.ListJobsResponse:
         await self._scheduler.refresh_forecasts(request.cluster)
-        return pb.ListJobsResponse(jobs=self._scheduler.list_jobs(request.cluster))
+        response = pb.ListJobsResponse()
+        for job in self._scheduler.each_job(request.cluster):
+            response.jobs.append(job)
+            await take_turn()
+        return response
 
     async def ExplainJob(
         self, request: pb.ExplainJobRequest, context: Context
     ) -> pb.ExplainJobResponse:
-        async with _refusals(context):
-            await self._scheduler.refresh_forecasts(request.cluster)
-            return self._scheduler.explain(request.cluster, request.job)
+        await self._scheduler.refresh_forecasts(request.cluster)
+        await take_turn()
+        return self._scheduler.explain(request.cluster, request.job)
 
     async def GetSettings(
         self, request: pb.GetSettingsRequest, context: Context
@@ -99,14 +91,13 @@ class _Service(pb_grpc.SchedulerServiceServicer):
     async def UpdateSettings(
         self, request: pb.UpdateSettingsRequest, context: Context
     ) -> pb.UpdateSettingsResponse:
-        async with _refusals(context):
-            try:
-                await self._scheduler.update_settings(request)
-                if self._share_settings:
-                    await self._share_settings()
-            except OSError as error:
-                problem = f"the change is in force, but will not survive a restart: {error}"
-                await context.abort(grpc.StatusCode.DATA_LOSS, problem)
+        try:
+            await self._scheduler.update_settings(request)
+            if self._share_settings:
+                await self._share_settings()
+        except OSError as error:
+            problem = f"the change is in force, but will not survive a restart: {error}"
+            await context.abort(grpc.StatusCode.DATA_LOSS, problem)
         return pb.UpdateSettingsResponse(settings=self._scheduler.settings())
 
     async def GetCapacityAdvice(
@@ -121,5 +112,4 @@ class _Service(pb_grpc.SchedulerServiceServicer):
     async def PlanWorkload(
         self, request: pb.PlanWorkloadRequest, context: Context
     ) -> pb.PlanWorkloadResponse:
-        async with _refusals(context):
-            return await self._planning.plan(request, context.time_remaining())
+        return await self._planning.plan(request, context.time_remaining())

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from schedd import limits
 from schedd.kube import names
 from schedd.kube.core_link import CoreLink
 from schedd.scheduler import Options, Scheduler
@@ -112,3 +113,52 @@ def test_a_job_is_counted_once_though_its_pod_is_still_there_after_a_restart():
     model.wait(10)
     model.restart()
     assert (model.sync(), model.completions()) == ({}, 1)
+
+
+def test_a_name_that_is_too_long_unmanages_its_job_alone():
+    model = Planned(1)
+    model.create(pod("a"), pod("b", job="b", annotations={names.DAG: {"x" * 2000: {}}}))
+    assert set(model.sync()) == {"team/a"}
+    assert str(limits.NAME) in model.cluster.roster.warnings[0].message
+
+
+def test_when_the_core_is_full_the_namespace_that_filled_it_gives_way(monkeypatch):
+    monkeypatch.setattr(limits, "CLUSTER_STAGES", limits.Room(500, "stages"))
+    model, dag = Planned(1), {names.DAG: {str(number): {} for number in range(100)}}
+    model.create(*(pod(f"wide-{n}", job=f"wide-{n}", stage="0", annotations=dag) for n in range(4)))
+    model.sync()
+    model.create(*(pod(f"late-{n}", job=f"late-{n}", stage="0", annotations=dag) for n in range(4)))
+    model.create(pod("modest", job="modest", stage="0", annotations=dag), namespace="other")
+
+    planned = set(model.sync())
+
+    assert "other/modest" in planned
+    assert 3 <= len(planned) <= 5
+    assert "over the limit of 500 stages" in model.cluster.roster.warnings[0].message
+
+
+def layers(stages, edges):
+    roots = [str(number) for number in range(100)]
+    dag = {name: {} for name in roots}
+    for number in range(100, stages):
+        dag[str(number)] = {"parents": roots[: max(0, edges - 100 * (number - 100))]}
+    return dag
+
+
+@pytest.mark.parametrize(
+    ("limit", "dag_of"),
+    [
+        (limits.POD_STAGES, lambda stages: layers(stages, 0)),
+        (limits.POD_EDGES, lambda edges: layers(1000, edges)),
+        (limits.PODS, lambda pods: {"0": {"tasks": pods}}),
+    ],
+)
+def test_a_dag_annotation_may_reach_a_limit_and_one_past_it_stops_no_other(limit, dag_of):
+    model = Planned(1)
+    for name, size in (("at", limit.most), ("past", limit.most + 1)):
+        model.create(pod(name, job=name, stage="0", annotations={names.DAG: dag_of(size)}))
+    model.create(pod("deep", job="deep", annotations={names.DAG: "[" * 10**5}))
+
+    assert set(model.sync()) == {"team/at", "team/deep"}
+    too_large, too_deep = (notice.message for notice in model.cluster.roster.warnings)
+    assert (limit.refusal in too_large, "levels of nesting" in too_deep) == (True, True)

@@ -21,7 +21,7 @@ from schedd.scheduler import Options, Scheduler
 from schedd.v1 import scheduler_pb2 as pb
 from sim.b_model import short_jobs
 from sim.burstiness import burst_index_of
-from tests.builders import capacity, progressed, stage, submitted, whole_state
+from tests.builders import after, capacity, progressed, stage, submitted, whole_state
 from tests.support import Daemon, wait_until
 
 MEMORY = new_memory(64)
@@ -52,7 +52,7 @@ class Rig:
 
     def call(self, *events, name="app", group="etl", slots=8):
         info = pb.ClusterInfo(group=group, elastic=True, trust_estimates=True)
-        state = ClusterState(name, info).after([capacity(slots), *events], 0.0)
+        state = after(ClusterState(name, info), [capacity(slots), *events], 0.0)
         view = state.view()
         assess(view.snapshot, MEMORY)
         self.reports[name] = Report(name, group, self.now_s, view, state.cluster)

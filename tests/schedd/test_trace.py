@@ -20,7 +20,16 @@ from schedd.v1 import scheduler_pb2 as pb
 from sim.cluster import Cluster
 from sim.engine import pack
 from sim.errors import InputError
-from tests.builders import capacity, changes, ended, progressed, stage, submitted, whole_state
+from tests.builders import (
+    after,
+    capacity,
+    changes,
+    ended,
+    progressed,
+    stage,
+    submitted,
+    whole_state,
+)
 
 EPOCH_S = 1.8e9
 
@@ -174,9 +183,9 @@ def test_a_size_taken_while_idle_is_stored_with_its_own_time_once_a_job_comes(re
 
 def test_a_cluster_that_never_stops_changing_is_sampled():
     sampler, size_bytes, stored = SetupSampler(), 50_000, []
-    state = ClusterState("cluster", pb.ClusterInfo(elastic=True)).after([submitted("job")], 0)
+    state = after(ClusterState("cluster", pb.ClusterInfo(elastic=True)), [submitted("job")], 0)
     for now_s in range(0, 86_400, 60):
-        state = state.after([capacity(now_s)], now_s)
+        state = after(state, [capacity(now_s)], now_s)
         if setup := sampler.due(state):
             sampler.stored(now_s, size_bytes)
             stored.append(setup.at_s)

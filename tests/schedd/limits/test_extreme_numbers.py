@@ -1,0 +1,85 @@
+"""Numbers that pass the checks must be safe in every kernel.
+
+With NUMBA_BOUNDSCHECK=1 and an empty SCHEDD_CACHE_DIR, a stray index fails these too.
+"""
+
+import asyncio
+import contextlib
+import random
+
+import pytest
+
+from policies.catalog import load_policy
+from policies.forecast import forecast
+from policies.guard import Guard
+from schedd.rpc.planning import PlanningDesk
+from schedd.scheduler import Options, Scheduler
+from sim.errors import InputError
+from tests.schedd.limits import noise
+
+pytestmark = pytest.mark.slow
+
+STORIES = 120
+
+
+async def tell_stories(scheduler, luck):
+    """Yields after each call that is taken, of which most have been spoilt."""
+    for number in range(STORIES):
+        for request in noise.life_of_a_cluster("cluster"):
+            request.session = str(number)
+            for attempt in [*(noise.spoilt(request, luck) for _ in range(3)), request]:
+                with contextlib.suppress(InputError):
+                    response = await scheduler.sync(attempt)
+                    if not response.whole_state_required:
+                        yield attempt, response
+                        break
+
+
+@pytest.mark.parametrize("policy", ["srpt", "decima", "tetris", "easy", "weighted-fair"])
+def test_each_job_is_planned_and_explained(policy, tmp_path):
+    scheduler = Scheduler(Options(policy=policy, policy_budget_s=600, state_dir=tmp_path))
+
+    async def listen():
+        async for request, response in tell_stories(scheduler, random.Random(policy)):
+            jobs = [job for job in scheduler.list_jobs() if job.cluster == request.cluster]
+            assert [job.job for job in jobs] == [job.job for job in response.plan.jobs]
+            for job in jobs if request.cluster == "cluster" else ():
+                assert scheduler.explain("cluster", job.job).explanation
+            scheduler.forget_silent_clusters(0 if request.cluster != "cluster" else 600)
+
+    with contextlib.closing(scheduler):
+        asyncio.run(listen())
+        samples = [
+            each for family in scheduler.metrics.registry.collect() for each in family.samples
+        ]
+    assert sum(each.value for each in samples if each.name == "schedd_jobs_ended_total") > STORIES
+    assert not any(each.value for each in samples if each.labels.get("reason") == "error")
+
+
+def test_a_forecast_is_made_or_refused():
+    scheduler, srpt, made = Scheduler(Options(policy_budget_s=600)), load_policy("srpt"), []
+
+    async def listen():
+        async for request, _ in tell_stories(scheduler, random.Random(0)):
+            premises = scheduler._connections[request.cluster].board.premises
+            view, order = premises.standing.view, premises.standing.plan.order
+            with contextlib.suppress(InputError):
+                known = view.snapshot, order, premises.cluster, view.resources
+                made.append(forecast(*known, srpt, Guard(), budget_s=0.02))
+
+    asyncio.run(listen())
+    assert sum((each.finish_s > 0).any() for each in made) > STORIES
+
+
+@pytest.mark.parametrize("policy", ["spear", "graphene"])
+def test_a_workload_is_scheduled_whole_or_refused(policy):
+    luck, planned = random.Random(policy), 0
+    for _ in range(3 * STORIES):
+        request = noise.spoilt(noise.workload(), luck)
+        request.policy, request.budget_s = policy, 0.001
+        with contextlib.suppress(InputError):
+            response = asyncio.run(PlanningDesk().plan(request, None))
+            tasks = sum(stage.tasks for job in request.jobs for stage in job.stages)
+            assert sum(len(stage.starts_s) for stage in response.stages) == tasks
+            planned += 1
+    assert planned > STORIES / 2
