@@ -8,7 +8,7 @@ from schedd.forecaster import Board, Premises
 from schedd.history.keeper import History
 from schedd.history.sampling import SetupSampler
 from schedd.policy_runner import PolicyRunner
-from schedd.served import Instance, Shelf
+from schedd.shelf import Instance, Shelf
 from schedd.v1 import scheduler_pb2 as pb
 from sim.plan import Plan, Policy
 from sim.snapshot import Snapshot

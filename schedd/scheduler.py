@@ -24,21 +24,19 @@ from schedd.core.wire import write_plan
 from schedd.forecaster import Board, Forecaster, Premises
 from schedd.history.keeper import History
 from schedd.metrics import Metrics, source_label
+from schedd.modes import MODE_NAMES, WIRE_MODES
 from schedd.policy_runner import QUICK_STAGES, PolicyRunner
 from schedd.quota import Quota
 from schedd.security.tenants import tenant_of
-from schedd.served import Shelf
 from schedd.settings import EVERY_CLUSTER, Overrides, Setting, Settings, weights_named
+from schedd.shelf import Shelf
 from schedd.turns import Locks, current_peer, in_turns, take_turn
 from schedd.v1 import scheduler_pb2 as pb
 from sim.compiled import KernelCache
 from sim.errors import InputError
 from sim.plan import Policy
 
-log = logging.getLogger(__name__)
-
-_WIRE_MODES = {"off": pb.MODE_OFF, "shadow": pb.MODE_SHADOW, "on": pb.MODE_ON}
-_MODE_NAMES = {mode: name for name, mode in _WIRE_MODES.items()}
+_log = logging.getLogger(__name__)
 
 
 class UnknownJobError(InputError):
@@ -127,7 +125,7 @@ class Scheduler:
             # A replay never pauses, and each holds an estimator's memory of its own.
             most_s = limits.REPLAY_SILENCE.most if connection.state.is_replay else silent_for_s
             if now_s - connection.heard_at_s >= min(most_s, silent_for_s):
-                log.info("the cluster has gone silent and is forgotten", extra={"cluster": name})
+                _log.info("the cluster has gone silent and is forgotten", extra={"cluster": name})
                 self._disconnect(name)
 
     async def recover_storage(self) -> None:
@@ -166,7 +164,7 @@ class Scheduler:
         listed = []
         for name in sorted({EVERY_CLUSTER, *groups, *self._settings.overrides}):
             mode, policy = self._settings.of(name, groups.get(name, EVERY_CLUSTER))
-            listed.append(pb.Settings(cluster=name, mode=_WIRE_MODES[mode], policy=policy))
+            listed.append(pb.Settings(cluster=name, mode=WIRE_MODES[mode], policy=policy))
         return listed
 
     def mode_of(self, cluster: str) -> str:
@@ -196,9 +194,9 @@ class Scheduler:
             limits.OVERRIDES.check(len(self.overrides.keys() - {EVERY_CLUSTER}) + 1)
         changes = {}
         if request.mode:
-            if request.mode not in _MODE_NAMES:
+            if request.mode not in MODE_NAMES:
                 raise InputError(f"unknown mode {request.mode}")
-            changes["mode"] = _MODE_NAMES[request.mode]
+            changes["mode"] = MODE_NAMES[request.mode]
         if request.policy:
             changes_before = self._settings_changes
             policy = await self._shelf.load(request.policy)
@@ -210,13 +208,13 @@ class Scheduler:
             if ":" in request.policy:
                 changes["digest"] = self._shelf.digest_of(request.policy)
         fields = {"cluster": request.cluster} if request.cluster else {}
-        log.info("settings changed: %s", changes or "reset", extra=fields)
+        _log.info("settings changed: %s", changes or "reset", extra=fields)
         self._settings_changes += 1
         self._settings.update(request.cluster, changes, request.reset)
 
     def _log_overrides(self) -> None:
         if self.overrides:
-            log.info("set by `schedd mode`, over the flags: %s", self.overrides)
+            _log.info("set by `schedd mode`, over the flags: %s", self.overrides)
 
     async def _accept(self, request: pb.SyncRequest) -> Connection | None:
         """Apply the request's events if they are the next ones. None if there is a gap."""
@@ -254,7 +252,7 @@ class Scheduler:
         """The daemon's own Kubernetes loop is no peer: it has its room whatever the others do."""
         if peer := current_peer():
             for name in self._quota.claim(cluster, peer, state.size_bytes):
-                log.warning(
+                _log.warning(
                     "the daemon is full, so the cluster is forgotten", extra={"cluster": name}
                 )
                 self._disconnect(name)
@@ -289,7 +287,7 @@ class Scheduler:
         mode, policy = self._settings.of(cluster, state.group)
         view = state.view()
         assess(view.snapshot, connection.history.memory)
-        response = pb.SyncResponse(mode=_WIRE_MODES[mode])
+        response = pb.SyncResponse(mode=WIRE_MODES[mode])
         expected, guarded = self._own_orders[state.own_order], False
         if mode == "off":
             connection.policy.close()
@@ -323,7 +321,7 @@ class Scheduler:
             self.metrics.fallbacks.labels(source_label(connection.state), failure.fault).inc()
             if failure.fault != connection.fault:
                 fields = {"cluster": cluster, "policy": name}
-                log.warning("srpt answers for the policy: %s", failure.detail, extra=fields)
+                _log.warning("srpt answers for the policy: %s", failure.detail, extra=fields)
         connection.fault = failure.fault if failure else None
         return decision
 

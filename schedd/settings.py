@@ -6,12 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from schedd.modes import WIRE_MODES
 from schedd.security.tenants import tenant_of
 from sim.errors import InputError
 
 FILE_NAME = "settings.json"
 FORMAT_VERSION = 1
-MODES = ("off", "shadow", "on")
 EVERY_CLUSTER = ""
 
 
@@ -102,7 +102,7 @@ def decode(text: str | bytes) -> Overrides:
 def _is_setting(fields: dict[str, str]) -> bool:
     keys = ("mode", "policy", "digest") if "policy" in fields else ("mode",)
     is_text = all(key in keys and isinstance(value, str) for key, value in fields.items())
-    return is_text and fields.get("mode", "on") in MODES
+    return is_text and fields.get("mode", "on") in WIRE_MODES
 
 
 def _read(path: Path) -> Overrides:

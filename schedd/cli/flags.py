@@ -18,12 +18,6 @@ if TYPE_CHECKING:
     from policies.guard import Guard
 
 
-class ModeName(StrEnum):
-    OFF = "off"
-    SHADOW = "shadow"
-    ON = "on"
-
-
 class GuardName(StrEnum):
     AUTO = "auto"
     ON = "on"

@@ -8,6 +8,7 @@ from schedd.cli import flags
 from schedd.cli.client_flags import ClientFlags
 from schedd.cli.output import Record, cell, print_json, print_table
 from schedd.cli.panels import with_panels
+from schedd.modes import MODE_NAMES, Mode
 from schedd.v1 import scheduler_pb2 as pb
 
 JOB_HEADINGS = {
@@ -68,9 +69,7 @@ def explain(
 @with_panels
 def mode(
     daemon: ClientFlags,
-    mode: Annotated[
-        flags.ModeName | None, typer.Argument(help="Leave it out to see the settings.")
-    ] = None,
+    mode: Annotated[Mode | None, typer.Argument(help="Leave it out to see the settings.")] = None,
     policy: Annotated[
         str, typer.Option(help="A policy, or decima:PATH on the daemon's host.")
     ] = "",
@@ -86,7 +85,7 @@ def mode(
     rows = [
         {
             "cluster": setting.cluster,
-            "mode": pb.Mode.Name(setting.mode).removeprefix("MODE_").lower(),
+            "mode": MODE_NAMES[setting.mode],
             "policy": setting.policy,
         }
         for setting in settings

@@ -15,6 +15,7 @@ from schedd.cli.configuration import ConfigFile, configured
 from schedd.cli.kube_flags import KubernetesFlags
 from schedd.cli.panels import with_panels
 from schedd.cli.security_flags import SecurityFlags
+from schedd.modes import Mode
 from schedd.rpc.client import DEFAULT_TARGET
 from schedd.stopping import exits_when_stopped
 
@@ -30,9 +31,9 @@ class SchedulingFlags:
     policy: Annotated[str, typer.Option(help="The policy, until `schedd mode` sets another.")] = (
         defaults.DEFAULT_POLICY
     )
-    mode: Annotated[
-        flags.ModeName, typer.Option(help="The mode, until `schedd mode` sets another.")
-    ] = flags.ModeName.ON
+    mode: Annotated[Mode, typer.Option(help="The mode, until `schedd mode` sets another.")] = (
+        Mode.ON
+    )
     guard: flags.GuardFlag = flags.GuardName.AUTO
     overdue_floor: flags.OverdueFloor = None
     overdue_factor: flags.OverdueFactor = defaults.DEFAULT_OVERDUE_FACTOR

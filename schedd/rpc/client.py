@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar
 
 import grpc
 
+from schedd.modes import WIRE_MODES
 from schedd.rpc.link import Link
 from schedd.security.credentials import Credentials
 from schedd.v1 import scheduler_pb2 as pb
@@ -79,9 +80,9 @@ class Client:
         reset: bool = False,
     ) -> list[pb.Settings]:
         """`mode` is "off", "shadow" or "on". With no `cluster`, it changes every one."""
-        if mode not in ("", "off", "shadow", "on"):
+        if mode and mode not in WIRE_MODES:
             raise InputError(f"unknown mode {mode!r}; choose off, shadow or on")
-        wire_mode = pb.Mode.Value(f"MODE_{mode.upper()}") if mode else pb.MODE_UNSPECIFIED
+        wire_mode = WIRE_MODES.get(mode, pb.MODE_UNSPECIFIED)
         request = pb.UpdateSettingsRequest(
             cluster=cluster, mode=wire_mode, policy=policy, reset=reset
         )
