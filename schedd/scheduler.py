@@ -342,7 +342,7 @@ class Scheduler:
     def _reports(self) -> Iterator[Report]:
         for name, connection in self._connections.items():
             state = connection.state
-            if connection.board and state.source != pb.SOURCE_REPLAY:
+            if connection.board and not state.is_replay:
                 view = connection.board.standing.view
                 yield Report(name, state.group, connection.heard_at_s, view, state.cluster)
 

@@ -12,11 +12,10 @@ from prometheus_client.registry import Collector
 
 from policies.capacity.advisor import Advisor, CapacityPolicy
 from policies.capacity.terms import Terms
+from schedd import limits
 from schedd.advice.pool import Pool, Report, Survey
 from schedd.security.tenants import tenant_of
 from schedd.v1 import scheduler_pb2 as pb
-
-MOST_POOLS = 100
 
 _GAUGES = {
     "schedd_advised_nodes": ("nodes", "How many nodes the group should run."),
@@ -94,7 +93,7 @@ class AdviceDesk(Collector):
         """A standby says nothing, so that no query has to choose between two answers."""
         if not (self.capacity and self._leads):
             return
-        given = self.advice()
+        given = [each for each in self.advice() if len(each.group) <= limits.LABEL_LENGTH.most]
         for name, (field, about) in _GAUGES.items():
             family = GaugeMetricFamily(name, about, labels=["group"])
             for advice in given:
@@ -104,11 +103,11 @@ class AdviceDesk(Collector):
 
     def _make_room(self, absent: set[str]) -> bool:
         """A group that has gone gives way: the oldest, of the tenant that has the most."""
-        if len(self._pools) < MOST_POOLS:
+        if len(self._pools) < limits.ADVISED_GROUPS.most:
             return True
         if not absent:
             if not self._said_full:
-                _log.warning("%d groups have capacity advice; further ones get none", MOST_POOLS)
+                _log.warning("there are %s, so further ones get none", limits.ADVISED_GROUPS)
             self._said_full = True
             return False
         owned = Counter(map(tenant_of, self._pools))

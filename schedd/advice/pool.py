@@ -43,6 +43,15 @@ class Advice(NamedTuple):
     """When the oldest of the reports in that reading came."""
 
 
+class _Member(NamedTuple):
+    """What was made of a cluster's last report, so that it is not worked out at every look."""
+
+    report: Report
+    serials: set[int]
+    node: tuple[dict[str, float], bool]
+    """As `node_of` gives it."""
+
+
 class Pool:
     def __init__(self, advisor: Advisor, now_s: float, survey: Survey | None = None) -> None:
         self.advice: Advice | None = None
@@ -53,17 +62,15 @@ class Pool:
         self._survey: Survey = survey or (lambda reading: reading)
         self._due_s = now_s + SETTLING_S
         self._meter = BurstMeter(BURST_HALF_LIFE_S)
-        self._node_size: dict[str, float] = {SLOTS: advisor.terms.node_slots}
-        self._pooled = True
-        self._seen: dict[str, set[int]] = {}
-        """The serials of each cluster's jobs, when it was last looked at."""
+        self._members: dict[str, _Member] = {}
+        self._last_node = {SLOTS: float(advisor.terms.node_slots)}, True
         self._arrived = 0.0
         self._arrived_work: list[float] = []
 
     def follow(self, reports: Sequence[Report], now_s: float) -> None:
         """Call it several times a second, or it misses short jobs."""
         try:
-            self._note_arrivals(reports, now_s)
+            self._members = {report.name: self._member(report, now_s) for report in reports}
             if now_s >= self._due_s:
                 self._advise(reports, now_s)
         except Exception:
@@ -86,19 +93,29 @@ class Pool:
         self._meter.add([now_s], [0.0])
         self.burst_index = self._meter.index()
 
-    def _note_arrivals(self, reports: Sequence[Report], now_s: float) -> None:
-        before, self._seen = self._seen, {}
-        for report in reports:
-            snapshot = report.view.snapshot
-            serials, known = snapshot.jobs["serial"].tolist(), before.get(report.name, set())
-            self._seen[report.name] = set(serials)
-            # What is there before the first advice may have arrived long ago.
-            if self.advice and (rows := [n for n, job in enumerate(serials) if job not in known]):
-                arrivals = snapshot._replace(jobs=snapshot.jobs[rows])
-                seen = take_reading(arrivals, self._node_in(report), 0.0, 0.0, -math.inf, 0.0)
-                self._arrived += seen.arrived
-                self._arrived_work += seen.arrived_work.tolist()
-                self._meter.add([now_s] * len(rows), seen.arrived_work)
+    def _member(self, report: Report, now_s: float) -> _Member:
+        before, snapshot = self._members.get(report.name), report.view.snapshot
+        if before and before.report.view is report.view:
+            return before
+        if before and before.report.cluster is report.cluster:
+            node = before.node
+        elif any(
+            group.count and any(group.resources.values()) for group in report.cluster.node_groups
+        ):
+            node = self._last_node = node_of(report.cluster, self._advisor.terms.node_slots)
+        else:  # It has shrunk to nothing, and is taken to grow the nodes that were last seen.
+            node = self._last_node
+
+        serials = snapshot.jobs["serial"].tolist()
+        member, known = _Member(report, set(serials), node), before.serials if before else set()
+        # What is there before the first advice may have arrived long ago.
+        if self.advice and (rows := [n for n, job in enumerate(serials) if job not in known]):
+            arrivals = snapshot._replace(jobs=snapshot.jobs[rows])
+            seen = take_reading(arrivals, _node_in(member), 0.0, 0.0, -math.inf, 0.0)
+            self._arrived += seen.arrived
+            self._arrived_work += seen.arrived_work.tolist()
+            self._meter.add([now_s] * len(rows), seen.arrived_work)
+        return member
 
     def _sum_of(self, reports: Sequence[Report], now_s: float) -> Reading:
         parts = [self._reading_of(report) for report in reports]
@@ -116,7 +133,7 @@ class Pool:
         return reading._replace(booting=booting, widest=max(reading.widest, least))
 
     def _reading_of(self, report: Report) -> Reading:
-        node, snapshot = self._node_in(report), report.view.snapshot
+        node, snapshot = _node_in(self._members[report.name]), report.view.snapshot
         if node.pooled:
             sized = node.size > 0
             ready = (snapshot.capacity[sized] / node.size[sized]).max(initial=0.0)
@@ -124,12 +141,11 @@ class Pool:
             ready = sum(group.count for group in report.cluster.node_groups)
         return take_reading(snapshot, node, float(ready), 0.0, math.inf, self._advisor.terms.boot_s)
 
-    def _node_in(self, report: Report) -> Node:
-        """A pool that has shrunk to nothing is taken to grow the nodes that it last had."""
-        if report.view.snapshot.capacity.any():
-            self._node_size, self._pooled = node_of(report.cluster, self._advisor.terms.node_slots)
-        size = [self._node_size.get(name, 0.0) for name in report.view.resources]
-        return Node(np.array(size, float), self._pooled)
+
+def _node_in(member: _Member) -> Node:
+    shape, pooled = member.node
+    size = [shape.get(name, 0.0) for name in member.report.view.resources]
+    return Node(np.array(size, float), pooled)
 
 
 def _is_fresh(report: Report, now_s: float) -> bool:

@@ -11,18 +11,20 @@ from policies.capacity.rules import Reactive
 from policies.capacity.terms import Terms
 from policies.memory import new_memory
 from policies.pipeline import assess
-from schedd import Client
-from schedd.advice import desk
+from schedd import Client, InputError, limits
 from schedd.advice.desk import AdviceDesk, Capacity
 from schedd.advice.pool import SETTLING_S, Report
 from schedd.cli import app
 from schedd.core.state import ClusterState
+from schedd.rpc.server import serving_grpc
 from schedd.scheduler import Options, Scheduler
 from schedd.v1 import scheduler_pb2 as pb
 from sim.b_model import short_jobs
 from sim.burstiness import burst_index_of
+from sim.limits import Limit
 from tests.builders import after, capacity, progressed, stage, submitted, whole_state
-from tests.support import Daemon, wait_until
+from tests.credentials import SecureDaemon
+from tests.support import wait_until
 
 MEMORY = new_memory(64)
 TERMS = Terms(max_nodes=50)
@@ -222,7 +224,7 @@ def test_a_standby_exports_nothing_and_drops_the_groups_that_left_it(rig):
 
 
 def test_only_a_group_that_has_gone_gives_way_and_the_greediest_tenant_pays(rig, monkeypatch):
-    monkeypatch.setattr(desk, "MOST_POOLS", 3)
+    monkeypatch.setattr(limits, "ADVISED_GROUPS", Limit(3, "groups"))
     for group in ("a/1", "b/1", "b/2", "b/3"):
         rig.call(name=group, group=group)
     assert list(rig.wait()) == ["a/1", "b/1", "b/2"]
@@ -287,21 +289,39 @@ def test_flags_that_make_no_sense_are_refused(flags, cause, tmp_path, caplog):
     assert cause in caplog.text
 
 
+def test_a_daemon_with_no_capacity_policy_says_so():
+    async def ask():
+        async with serving_grpc(Scheduler(Options(policy="srpt")), "127.0.0.1:0") as port:
+            with Client(f"127.0.0.1:{port}", timeout_s=30) as client:
+                await asyncio.to_thread(client.capacity_advice)
+
+    with pytest.raises(InputError, match="start the daemon with --capacity"):
+        asyncio.run(ask())
+
+
 @pytest.mark.slow
-def test_the_daemon_answers_by_rpc_and_gauge_and_after_a_restart_says_nothing(tmp_path):
+def test_a_tenant_gets_its_own_advice_alone_and_a_restart_leaves_none(tmp_path):
     flags = "--capacity", "reactive:1,0s", "--interval", "0.2s", "--node-slots", "2"
-    with Daemon(tmp_path, *flags) as daemon, Client(daemon.target, timeout_s=30) as client:
+    with SecureDaemon(tmp_path, *flags) as daemon:
 
-        def advised():
-            client.sync(whole_state(*job("a", 10), session=str(time.time()), group="etl"))
-            return client.capacity_advice("etl")
+        def advice_for(caller, cluster=""):
+            with daemon.client(caller) as client:
+                return {each.group: each.nodes for each in client.capacity_advice(cluster)}
 
-        (advice,) = wait_until(advised, "the first advice")
-        assert advice.nodes == daemon.metric("schedd_advised_nodes", group="etl") == 5
-        age_s = time.time() - daemon.metric("schedd_advice_input_timestamp_seconds")
-        assert -1 < age_s < 30
+        for tenant, tasks in (("etl", 10), ("bi", 2)):
+            with daemon.client(tenant) as client:
+                client.sync(whole_state(*job("a", tasks), cluster="app", group="pool"))
+        wait_until(lambda: advice_for("reader") == {"etl/pool": 5, "bi/pool": 1}, "the advice")
+
+        for own in ("", "app", "pool", "bi/"):
+            assert advice_for("bi", own) == {"bi/pool": 1}
+        for anothers in ("etl/", "etl/app", "etl/pool", "/"):
+            assert advice_for("bi", anothers) == {}
+        assert daemon.metric("schedd_advised_nodes", group="etl/pool") == 5
+        input_s = daemon.metric("schedd_advice_input_timestamp_seconds", group="etl/pool")
+        assert -1 < time.time() - input_s < 60
 
         daemon.kill()
         daemon.start()
-        assert client.capacity_advice() == []
+        assert advice_for("reader") == {}
         assert "schedd_advised_nodes{" not in daemon.get("/metrics")
