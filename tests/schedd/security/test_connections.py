@@ -1,6 +1,7 @@
 """Getting in, and being kept out, through the daemon's real ports."""
 
 import json
+import socket
 import ssl
 import stat
 from datetime import UTC, datetime, timedelta
@@ -163,6 +164,11 @@ def test_all_is_replaced_without_a_restart_and_no_secret_is_logged(tmp_path, cap
         expiry = daemon.metric("schedd_certificate_expiry_timestamp_seconds")
         assert round((expiry - datetime.now(UTC).timestamp()) / 86_400) == 90
 
+        # As from curl, given a file that was saved with CRLF.
+        tls = ssl.create_default_context(cafile=authority.ca)
+        with tls.wrap_socket(socket.create_connection(address), server_hostname=address[0]) as raw:
+            raw.send(f"GET /metrics HTTP/1.1\r\nAuthorization: Bearer {renewed}\r\r\n\r\n".encode())
+            assert b" 400 " in raw.recv(1000)
         secrets.append(daemon.tokens["reader"])
         told = daemon.get("/metrics") + repr(client) + repr(Credentials(token=renewed))
         client.close()
