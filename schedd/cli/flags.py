@@ -76,7 +76,7 @@ StateDir = Annotated[
 ]
 GuardFlag = Annotated[
     GuardName,
-    typer.Option(help="Priorities, queue shares and no starvation. Auto: for srpt and decima."),
+    typer.Option(help="Priorities, queue shares and no starvation. Auto: off for baseline rules."),
 ]
 OverdueFloor = Annotated[
     float | None, duration("No job is overdue sooner. Default: ten times the typical job.")
