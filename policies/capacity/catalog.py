@@ -3,12 +3,13 @@
 import re
 
 from policies.capacity.advisor import CapacityPolicy
+from policies.capacity.burst.policy import Burst
 from policies.capacity.rules import Reactive, Static
 from policies.capacity.terms import Terms
 from sim.errors import InputError, located
 from sim.units import parse_duration
 
-NAMES = ("static", "reactive")
+NAMES = ("static", "reactive", "burst")
 
 
 def load_capacity_policy(name: str, terms: Terms) -> CapacityPolicy:
@@ -19,6 +20,8 @@ def load_capacity_policy(name: str, terms: Terms) -> CapacityPolicy:
             return _static(argument)
         if family == "reactive":
             return _reactive(argument) if argument else Reactive.shipped(terms)
+        if name == "burst":
+            return Burst(terms)
     raise InputError(f"unknown capacity policy {name!r}; choose from {', '.join(NAMES)}")
 
 

@@ -1,0 +1,116 @@
+"""Nodes for the work that is here, and headroom for what may arrive before more could boot.
+
+After Balasubramanian et al. (2020). It has no weights: all is learned from the readings.
+"""
+
+import math
+from collections import deque
+from copy import deepcopy
+from typing import NamedTuple
+
+from policies.capacity.advisor import whole_nodes
+from policies.capacity.burst.headroom import MULTIPLES, Choice, Headroom
+from policies.capacity.burst.states import BurstStates, state_of
+from policies.capacity.idle import IdleRelease
+from policies.capacity.reading import Reading
+from policies.capacity.terms import Terms
+from sim.burstiness import BurstMeter, Label, label
+from sim.compiled import TINY
+
+# In readings.
+_LATEST, _USUAL = 2, 30
+_REVIEW_EVERY = 16
+_LABEL_HALF_LIFE = 360
+
+_NEGLIGIBLE = 0.05
+"""Nodes. Less headroom than this is none, so that an unused cluster can shrink to nothing."""
+
+
+class _Experience(NamedTuple):
+    """What has been learned under one label of burstiness."""
+
+    states: BurstStates
+    headroom: Headroom
+
+
+class Burst:
+    def __init__(self, terms: Terms) -> None:
+        self._terms = terms
+        self._boot_s = max(terms.boot_s, TINY)
+        boot_in_intervals = terms.boot_s / terms.interval_s
+        self._meter = BurstMeter(_LABEL_HALF_LIFE * terms.interval_s, terms.interval_s)
+        self._unmetered: list[tuple[float, float]] = []
+        self._experience = _Experience(BurstStates(), Headroom(boot_in_intervals))
+        self._by_label: dict[Label, _Experience] = {"unknown": self._experience}
+        # The last node is headroom, so needing it back delays a job only some of the time.
+        delay = terms.delay_in_nodes / (1 + terms.delay_in_nodes)
+        self._release = IdleRelease(restart_s=self._boot_s * (1 + delay))
+
+        self._recent: deque[tuple[Choice, float]] = deque(maxlen=round(boot_in_intervals) + 2)
+        """Each reading's choice and load, back to the one whose nodes have just been of use."""
+        self._readings = self._jobs = 0
+        self._read_s = math.inf
+        self._latest_load = self._usual_load = self._demand = self._headroom = 0.0
+
+    def want(self, reading: Reading) -> float:
+        choice = self._observe(reading)
+        self._learn()
+        self._headroom = self._experience.headroom.choose(choice, self._headroom)
+        headroom = self._headroom if self._headroom >= _NEGLIGIBLE else 0.0
+        # A task that ends within a boot frees its room for half of that boot, on average.
+        staying = reading.running - reading.ending / 2
+        in_use = min(reading.ready, reading.running + reading.waiting)
+        needed = max(staying + self._for_the_queue(reading) + headroom, in_use)
+        return self._release.keep(reading.now_s, whole_nodes(min(needed, self._terms.max_nodes)))
+
+    def _for_the_queue(self, reading: Reading) -> float:
+        """n more nodes cost n boots, and clear the queue after a mean wait of work / 2n."""
+        delay = self._terms.delay_in_nodes * reading.waiting_jobs * reading.waiting_work / 2
+        return max(min(math.sqrt(delay / self._boot_s), reading.waiting), reading.widest)
+
+    def _observe(self, reading: Reading) -> Choice:
+        works = reading.arrived_work.tolist()
+        load = self._load(reading, sum(works))
+        self._read_s = reading.now_s
+        self._readings += 1
+        self._jobs += len(works)
+        self._demand += reading.arrived
+        self._latest_load += (load - self._latest_load) / min(self._readings, _LATEST)
+        self._usual_load += (load - self._usual_load) / min(self._readings, _USUAL)
+        self._unmetered += [(reading.now_s, work) for work in works or [0.0]]
+        if self._readings % _REVIEW_EVERY == 0:
+            self._review()
+
+        usual = max(self._usual_load, _NEGLIGIBLE)
+        state = state_of(self._latest_load / usual)
+        prospect = self._usual_load * self._experience.states.prospects[state]
+        choice = Choice(state, usual, prospect * MULTIPLES)
+        self._recent.append((choice, load))
+        return choice
+
+    def _load(self, reading: Reading, work: float) -> float:
+        """The nodes that arrivals like these would fill by the time that a new one is of use."""
+        if work <= 0:
+            return 0.0
+        lead_s = self._boot_s + self._terms.interval_s / 2
+        elapsed_s = max(reading.now_s - self._read_s, self._terms.interval_s)
+        return work / elapsed_s * -math.expm1(-lead_s * reading.arrived / work)
+
+    def _review(self) -> None:
+        """A label's first experience is that of the label before it."""
+        self._meter.add(*zip(*self._unmetered, strict=True))
+        self._unmetered.clear()
+        burstiness = label(self._meter.index())
+        if burstiness not in self._by_label:
+            self._by_label[burstiness] = deepcopy(self._experience)
+        self._experience = self._by_label[burstiness]
+        self._experience.states.rank()
+
+    def _learn(self) -> None:
+        if len(self._recent) != self._recent.maxlen:
+            return
+        (choice, following, *_), (_, *loads) = zip(*self._recent, strict=True)
+        load = sum(loads) / len(loads)
+        shortage_price = self._terms.delay_in_nodes * self._jobs / max(self._demand, TINY)
+        self._experience.states.learn(choice.state, following.state, load / choice.usual_load)
+        self._experience.headroom.learn(choice, following, load, shortage_price)
