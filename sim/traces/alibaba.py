@@ -18,7 +18,6 @@ from sim.traces.sizing import peak_use, unhindered_uses
 from sim.traces.table import Table
 from sim.workload import MAX_TASKS, Dag, Job, Stage, Workload
 
-FORMAT = "alibaba"
 TITLES = (
     "task_name",
     "instance_num",
@@ -97,7 +96,7 @@ def read(table: Table) -> Workload:
         name=table.path.name,
         jobs=jobs,
         cluster=cluster,
-        format=FORMAT,
+        format="alibaba",
         exact=False,
         skipped=dict(+rows.skipped),
         assumptions=assumptions,

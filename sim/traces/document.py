@@ -14,7 +14,7 @@ import yaml
 from sim import limits
 from sim.errors import InputError, located
 
-Value = TypeVar("Value")
+_Value = TypeVar("_Value")
 Parser = Callable[[Any], Any]
 
 
@@ -110,7 +110,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return mapping
 
 
-def shaped(value: Any, shape: type[Value]) -> Value:
+def shaped(value: Any, shape: type[_Value]) -> _Value:
     """Another program's document as `shape`, without unknown keys or keys with no value."""
     try:
         return msgspec.convert(_without_nulls(value), shape, strict=False)
@@ -151,11 +151,11 @@ def fields(value: Any, parsers: Mapping[str, Parser], *required: str) -> dict[st
     return parsed
 
 
-def list_of(parse: Callable[[Any], Value]) -> Callable[[Any], tuple[Value, ...]]:
-    def parse_list(value: Any) -> tuple[Value, ...]:
+def list_of(parse: Callable[[Any], _Value]) -> Callable[[Any], tuple[_Value, ...]]:
+    def parse_list(value: Any) -> tuple[_Value, ...]:
         if not isinstance(value, list):
             raise InputError(f"expected a list, but found {shown(value)}")
-        parsed: list[Value] = []
+        parsed: list[_Value] = []
         try:
             parsed.extend(map(parse, value))
         except InputError as error:
@@ -165,8 +165,8 @@ def list_of(parse: Callable[[Any], Value]) -> Callable[[Any], tuple[Value, ...]]
     return parse_list
 
 
-def mapping_of(parse: Callable[[Any], Value]) -> Callable[[Any], dict[str, Value]]:
-    def parse_mapping(value: Any) -> dict[str, Value]:
+def mapping_of(parse: Callable[[Any], _Value]) -> Callable[[Any], dict[str, _Value]]:
+    def parse_mapping(value: Any) -> dict[str, _Value]:
         parsed = {}
         for key, item in _mapping(value).items():
             with located(key):

@@ -21,8 +21,6 @@ from sim.traces.notation import Notation
 from sim.traces.table import Table
 from sim.workload import MAX_TASKS, Workload
 
-FORMAT = "csv"
-
 
 def _timed(*keys: str) -> list[str]:
     suffixes = ("", "time", "at", "date", "s", "sec", "seconds", "times", "timeseconds")
@@ -80,7 +78,7 @@ def read(table: Table) -> Workload:
         missing += f". {notes[-1]}"
     return replace(
         workload,
-        format=FORMAT,
+        format="csv",
         assumptions=(*workload.assumptions, *notes) if timed else (),
         missing_durations="" if timed else missing,
     )

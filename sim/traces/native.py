@@ -31,9 +31,9 @@ VERSION = 1
 _resources = mapping_of(number)
 
 # For each key of the file: the attribute that it sets, how to parse it, and its default.
-Schema = Mapping[str, tuple[str, Parser, object]]
+_Schema = Mapping[str, tuple[str, Parser, object]]
 
-_STAGE: Schema = {
+_STAGE: _Schema = {
     "id": ("id", text, None),
     "parents": ("parents", list_of(text), ()),
     "tasks": ("tasks", whole_number, 1),
@@ -47,14 +47,14 @@ _STAGE: Schema = {
     "gang": ("gang", whole_number, 0),
     "signature": ("signature", text, ""),
 }
-_DAG: Schema = {
+_DAG: _Schema = {
     "revealed": ("revealed", flag, False),
     "widening": ("widening", number, 0),
     "cold_start": ("cold_start_s", parse_duration, 0),
     "first_wave": ("first_wave_s", parse_duration, 0),
     "stages": ("stages", lambda value: within_limits(list_of(_read_stage)(value)), None),
 }
-_JOB: Schema = {
+_JOB: _Schema = {
     "name": ("name", text, None),
     "arrival": ("arrival_s", parse_duration, None),
     "queue": ("queue", text, DEFAULT_QUEUE),
@@ -68,7 +68,7 @@ _JOB: Schema = {
 }
 
 
-def _parsers(schema: Schema) -> dict[str, Parser]:
+def _parsers(schema: _Schema) -> dict[str, Parser]:
     return {key: parse for key, (_, parse, _) in schema.items()}
 
 
@@ -130,7 +130,7 @@ def _check_version(document: Any) -> None:
         raise InputError(f"it has format version {version:g}; this schedd reads {VERSION}")
 
 
-def _named(found: Mapping[str, Any], schema: Schema) -> dict[str, Any]:
+def _named(found: Mapping[str, Any], schema: _Schema) -> dict[str, Any]:
     return {schema[key][0]: value for key, value in found.items() if key in schema}
 
 
@@ -220,6 +220,6 @@ def _dag_document(dag: Dag) -> dict[str, Any]:
     return _document(dag, _DAG) | {"stages": stages}
 
 
-def _document(source: object, schema: Schema) -> dict[str, Any]:
+def _document(source: object, schema: _Schema) -> dict[str, Any]:
     values = {key: getattr(source, attribute) for key, (attribute, _, _) in schema.items()}
     return {key: value for key, value in values.items() if value != schema[key][2]}

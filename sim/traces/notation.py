@@ -12,7 +12,7 @@ from functools import cached_property, lru_cache
 from sim.errors import InputError
 from sim.units import SECONDS_IN
 
-LARGEST = 1e11
+_LARGEST = 1e11
 """Over 3,000 years in seconds. A Unix time in milliseconds is larger."""
 EARLIEST_UNIX_TIME_S = 3e8
 """In 1979. Smaller times count from the start of the log."""
@@ -156,6 +156,6 @@ def _unambiguous_day(text: str) -> date:
 
 
 def _in_range(value: float) -> float:
-    if not 0 <= value <= LARGEST:
+    if not 0 <= value <= _LARGEST:
         raise ValueError(value)
     return value

@@ -17,12 +17,12 @@ from sim.limits import NESTING, within_limits
 from sim.traces.text import read_text
 from sim.workload import Dag, Measurements, Stage, Wave
 
-WARM_UP_S = 1.0
+_WARM_UP_S = 1.0
 """What a cold executor adds, where the profile did not catch one."""
-LEAST_WIDTH = 5
+_LEAST_WIDTH = 5
 """Narrower runs are used only if there are no others: they were measured to count the tasks."""
-TYPICAL_WIDTH = 10
-WIDEST_FITTED = 50
+_TYPICAL_WIDTH = 10
+_WIDEST_FITTED = 50
 
 
 def read_profiles(path: Path) -> dict[str, Dag]:
@@ -52,7 +52,7 @@ def _stage(stage: Mapping[str, Any]) -> Stage:
         measured = _measurements(stage["durations_ms"])
         return Stage(
             id=str(stage["id"]),
-            duration_s=_mean_task_s(measured, stage["tasks"], not stage["parents"], TYPICAL_WIDTH),
+            duration_s=_mean_task_s(measured, stage["tasks"], not stage["parents"], _TYPICAL_WIDTH),
             tasks=stage["tasks"],
             parents=tuple(map(str, stage["parents"])),
             measured=measured,
@@ -70,11 +70,11 @@ def _measurements(durations_ms: Mapping[str, Mapping[str, Sequence[float]]]) -> 
             check_size("duration", sum(cold + first + later))
             check_size("duration", min(cold + first + later))
             first = first or cold or later
-            cold = cold or array("d", [seconds + WARM_UP_S for seconds in first])
+            cold = cold or array("d", [seconds + _WARM_UP_S for seconds in first])
             by_width[int(width)] = (cold, first, later or first)
     if not by_width:
         raise InputError("it has no durations")
-    widths = sorted(width for width in by_width if width >= LEAST_WIDTH) or sorted(by_width)
+    widths = sorted(width for width in by_width if width >= _LEAST_WIDTH) or sorted(by_width)
     return Measurements(tuple(widths), [[by_width[w][wave] for w in widths] for wave in Wave])
 
 
@@ -89,7 +89,7 @@ def _mean_task_s(measured: Measurements, tasks: int, is_root: bool, width: int) 
 
 def _fitted_widening(stages: Sequence[Stage]) -> float:
     """The slope of the job's work against its width, as a fraction of the work."""
-    widths = (LEAST_WIDTH, TYPICAL_WIDTH, 20, WIDEST_FITTED)
+    widths = (_LEAST_WIDTH, _TYPICAL_WIDTH, 20, _WIDEST_FITTED)
     works_s = [
         sum(
             stage.tasks * _mean_task_s(stage.measured, stage.tasks, not stage.parents, width)

@@ -10,12 +10,16 @@ from sim.limits import within_limits
 from sim.traces.text import numbered_lines, read_opening
 from sim.workload import Dag, Job, Stage, Workload
 
-LINKS, REQUESTS, CAPACITIES = "PRECEDENCE RELATIONS", "REQUESTS/DURATIONS", "RESOURCEAVAILABILITIES"
+_LINKS, _REQUESTS, _CAPACITIES = (
+    "PRECEDENCE RELATIONS",
+    "REQUESTS/DURATIONS",
+    "RESOURCEAVAILABILITIES",
+)
 
-_HEADING = re.compile(rf"^[ \t]*({LINKS}|{REQUESTS}|RESOURCE ?AVAILABILITIES)", re.I | re.M)
+_HEADING = re.compile(rf"^[ \t]*({_LINKS}|{_REQUESTS}|RESOURCE ?AVAILABILITIES)", re.I | re.M)
 _OTHER_RESOURCES = re.compile(r"(nonrenewable|doubly constrained)\s*:\s*[1-9]", re.I)
 
-Rows = list[tuple[int, list[int]]]
+_Rows = list[tuple[int, list[int]]]
 """A section's lines of numbers, each with its line number."""
 
 
@@ -25,19 +29,19 @@ def recognises(path: Path) -> bool:
 
 def read(path: Path) -> Workload:
     sections = _sections(path)
-    _, amounts = sections[CAPACITIES][0]
+    _, amounts = sections[_CAPACITIES][0]
     capacity = {f"R{index}": float(amount) for index, amount in enumerate(amounts, 1)}
-    parents = _parents(sections[LINKS])
+    parents = _parents(sections[_LINKS])
 
     stages = []
-    for line, (number, *rest) in sections[REQUESTS]:
+    for line, (number, *rest) in sections[_REQUESTS]:
         with located(f"line {line}"):
             if len(rest) != 2 + len(capacity):
                 raise InputError(
                     f"a mode, a duration and {len(capacity)} demands must follow the job"
                 )
             if number not in parents:
-                raise InputError(f"job {number} is not under {LINKS}, or is given twice")
+                raise InputError(f"job {number} is not under {_LINKS}, or is given twice")
             demands = {
                 name: float(need) for name, need in zip(capacity, rest[2:], strict=True) if need
             }
@@ -46,7 +50,7 @@ def read(path: Path) -> Workload:
                 Stage(str(number), float(rest[1]), 1, its_parents, demands or {SLOTS: 1.0})
             )
     if parents:
-        raise InputError(f"job {min(parents)} has no line under {REQUESTS}")
+        raise InputError(f"job {min(parents)} has no line under {_REQUESTS}")
 
     # Every task must need something, so those that do not, like the dummies, get a slot each.
     capacity[SLOTS] = float(sum(SLOTS in stage.resources for stage in stages))
@@ -54,8 +58,8 @@ def read(path: Path) -> Workload:
     return Workload(path.name, [job], Cluster((NodeGroup(1, capacity),)), format="psplib")
 
 
-def _sections(path: Path) -> dict[str, Rows]:
-    sections: dict[str, Rows] = defaultdict(list)
+def _sections(path: Path) -> dict[str, _Rows]:
+    sections: dict[str, _Rows] = defaultdict(list)
     title = ""
     for line, text in numbered_lines(path):
         words = text.split()
@@ -69,13 +73,13 @@ def _sections(path: Path) -> dict[str, Rows]:
             if not all(re.fullmatch(r"[0-9]{1,15}", word) for word in words):
                 raise InputError(f"line {line}: it must hold only whole numbers, none negative")
             sections[title].append((line, list(map(int, words))))
-    for title in (LINKS, REQUESTS, CAPACITIES):
+    for title in (_LINKS, _REQUESTS, _CAPACITIES):
         if not sections[title]:
             raise InputError(f"it has no lines under {title}; is it cut short?")
     return sections
 
 
-def _parents(rows: Rows) -> dict[int, list[str]]:
+def _parents(rows: _Rows) -> dict[int, list[str]]:
     parents: dict[int, list[str]] = {numbers[0]: [] for _, numbers in rows}
     for line, numbers in rows:
         with located(f"line {line}"):

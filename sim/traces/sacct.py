@@ -11,8 +11,7 @@ from sim.traces.notation import Notation, clock_s
 from sim.traces.table import Table
 from sim.workload import Workload
 
-FORMAT = "slurm-sacct"
-COMMAND = (
+_COMMAND = (
     "sacct --allusers --allocations --parsable2 "
     "--format JobID,JobName,User,Partition,Submit,Eligible,Start,End,Timelimit,NCPUS"
 )
@@ -89,10 +88,10 @@ def read(table: Table) -> Workload:
         notes.append("There is no Submit column, so a job arrives when it started, or at zero.")
     if not rows.has("slots"):
         notes.append("There is no NCPUS column, so each job takes one slot.")
-    missing = f"it has neither Start and End nor Elapsed; get them with: {COMMAND}"
+    missing = f"it has neither Start and End nor Elapsed; get them with: {_COMMAND}"
     return replace(
         workload,
-        format=FORMAT,
+        format="slurm-sacct",
         assumptions=(*workload.assumptions, *notes) if timed else (),
         missing_durations="" if timed else missing,
         recorded_policy="easy",

@@ -39,8 +39,8 @@ class _Fields(NamedTuple):
     think_s: float
 
 
-FIELDS = len(_Fields._fields)
-PART_OF_A_JOB = (2, 3, 4)
+_FIELDS = len(_Fields._fields)
+_PART_OF_A_JOB = (2, 3, 4)
 """The statuses of the lines that follow a swapped-out job's own, one for each time that it ran."""
 
 _COMMENT_OPENINGS = (";", '";')
@@ -55,7 +55,7 @@ def recognises(path: Path) -> bool:
         return True
     rows = [line for line in lines if line and not line.startswith(_COMMENT_OPENINGS)]
     # With no header to go by, the second row may serve: the first can be a title.
-    return any(len(row.split()) == FIELDS and _parse(row) for row in rows[:2])
+    return any(len(row.split()) == _FIELDS and _parse(row) for row in rows[:2])
 
 
 def read(path: Path) -> Workload:
@@ -70,7 +70,7 @@ def read(path: Path) -> Workload:
                 header.setdefault(match[1].lower(), int(match[2]))
         elif line.strip(",|"):
             fields = _parse(line)
-            reason = _why_unusable(fields) if fields else f"row that is not {FIELDS} numbers"
+            reason = _why_unusable(fields) if fields else f"row that is not {_FIELDS} numbers"
             if fields and not reason:
                 jobs.append(_job(fields))
                 dependent += fields.preceding_job > 0
@@ -94,27 +94,27 @@ def read(path: Path) -> Workload:
 
 def _parse(line: str) -> _Fields | None:
     words = line.split()
-    if len(words) < FIELDS or "," in line or ";" in line or "|" in line:
+    if len(words) < _FIELDS or "," in line or ";" in line or "|" in line:
         words = _cells(line)
     try:
-        numbers = list(map(float, words[:FIELDS]))
+        numbers = list(map(float, words[:_FIELDS]))
     except ValueError:
         return None
     # The sum is NaN or huge if any field is.
-    usable = len(numbers) == FIELDS and sum(map(abs, numbers)) < LARGEST_SIZE
+    usable = len(numbers) == _FIELDS and sum(map(abs, numbers)) < LARGEST_SIZE
     return _Fields._make(numbers) if usable else None
 
 
 def _cells(line: str) -> list[str]:
     """The fields of a row that a spreadsheet has saved."""
     line = line.replace('"', "")
-    if line.count(",") >= FIELDS - 1:
+    if line.count(",") >= _FIELDS - 1:
         return line.split(",")
     return re.split(r"[\s;|]+", line.replace(",", "."))
 
 
 def _why_unusable(fields: _Fields) -> str:
-    if fields.status in PART_OF_A_JOB:
+    if fields.status in _PART_OF_A_JOB:
         return "part of a job that was swapped out"
     if fields.run_s < 0:
         return "run time unknown"

@@ -16,7 +16,7 @@ from sim.traces.text import numbered_lines, read_opening
 if TYPE_CHECKING:
     from _csv import Reader
 
-MOST_TITLE_LINES = 50
+_MOST_TITLE_LINES = 50
 
 _SPREADSHEET_SEPARATORS = ",;\t"
 _ODD_SEPARATOR = re.compile(r"""[^\w\s.+\[\]"#-]""")
@@ -25,7 +25,7 @@ _NOT_PART_OF_A_NAME = re.compile(r"""[\s_()\[\].#"-]""")
 
 
 @lru_cache(maxsize=1024)
-def key_of(title: str) -> str:
+def _key_of_title(title: str) -> str:
     """Equal for `Submit Time`, `submit_time` and `SubmitTime`."""
     return _NOT_PART_OF_A_NAME.sub("", title).lower()
 
@@ -44,7 +44,7 @@ class Table:
 
     @property
     def keys(self) -> list[str]:
-        return [key_of(title) for title in self.titles]
+        return [_key_of_title(title) for title in self.titles]
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row's line and cells, without blank rows, comments and repeats of the header."""
@@ -79,7 +79,7 @@ def find_table(path: Path, known_keys: Callable[[set[str]], int]) -> Table | Non
 
 def _candidates(path: Path) -> Iterator[Table]:
     lines = read_opening(path).split("\n")
-    for index, line in enumerate(lines[:MOST_TITLE_LINES]):
+    for index, line in enumerate(lines[:_MOST_TITLE_LINES]):
         if index + 1 < len(lines) and _RULE.fullmatch(rule := lines[index + 1]):
             spans = [slice(*dashes.span()) for dashes in re.finditer(r"-+", rule)]
             yield Table(path, [line[span].strip() for span in spans], " ", index + 2, spans=spans)
@@ -90,7 +90,7 @@ def _candidates(path: Path) -> Iterator[Table]:
 
 def headless_table(path: Path, titles: Sequence[str]) -> Table | None:
     """`titles` names the first columns. None if no separator gives the rows that many."""
-    lines = read_opening(path).split("\n")[: 4 * MOST_TITLE_LINES]
+    lines = read_opening(path).split("\n")[: 4 * _MOST_TITLE_LINES]
     best, most_rows = None, 0
     for separator in _separators(lines):
         rows = [_cells(line, separator) for line in lines]
@@ -113,17 +113,19 @@ def could_be_headings(cells: Sequence[str]) -> bool:
 
 def _is_decoration(cells: Sequence[str], keys: Sequence[str]) -> bool:
     first = cells[0].strip() if cells else ""
-    if first[:1].isdigit() or (first[:1].isalpha() and keys[0] not in ("", key_of(first))):
+    if first[:1].isdigit() or (first[:1].isalpha() and keys[0] not in ("", _key_of_title(first))):
         return False
     is_comment = first.startswith(("#", "```")) and sum(map(bool, cells)) < max(2, len(keys) - 1)
-    is_header = all(key in ("", key_of(cell)) for key, cell in zip(keys, cells, strict=False))
+    is_header = all(
+        key in ("", _key_of_title(cell)) for key, cell in zip(keys, cells, strict=False)
+    )
     return is_comment or is_header or not "".join(cells).strip("- \t")
 
 
 def _separators(lines: Sequence[str]) -> Iterable[str]:
     """The usual ones, then whatever `sacct --delimiter` may have been given."""
     odd = [match[0] for line in lines if (match := _ODD_SEPARATOR.search(line))]
-    return dict.fromkeys(["|", *_SPREADSHEET_SEPARATORS, *odd[:MOST_TITLE_LINES], " "])
+    return dict.fromkeys(["|", *_SPREADSHEET_SEPARATORS, *odd[:_MOST_TITLE_LINES], " "])
 
 
 def _is_quoted(line: str, separator: str) -> bool:

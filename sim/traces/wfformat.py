@@ -14,8 +14,7 @@ from sim.traces.document import shaped, shown
 from sim.traces.sizing import assumed_pool, largest_task, peak_use, unhindered_uses
 from sim.workload import Dag, Job, Stage, Workload
 
-FORMAT = "wfformat"
-VERSIONS = ("1.4", "1.5", 1.4, 1.5)
+_VERSIONS = ("1.4", "1.5", 1.4, 1.5)
 
 _Amount = Annotated[float, msgspec.Meta(ge=0, le=1e11)]
 
@@ -66,7 +65,7 @@ def recognises(document: Any) -> bool:
 
 def read(name: str, document: Any) -> Workload:
     version = document.get("schemaVersion")
-    if version not in VERSIONS:
+    if version not in _VERSIONS:
         raise InputError(f"schemaVersion is {shown(version)}; schedd reads WfFormat 1.4 and 1.5")
     instance = shaped(document, _Instance)
     workflow = instance.workflow
@@ -93,7 +92,7 @@ def read(name: str, document: Any) -> Workload:
         name=name,
         jobs=[job],
         cluster=cluster,
-        format=FORMAT,
+        format="wfformat",
         exact=False,
         skipped=+Counter(skipped),
         assumptions=(

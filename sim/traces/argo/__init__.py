@@ -14,7 +14,7 @@ from sim.traces.document import shaped
 from sim.traces.sizing import Use, assumed_pool, largest_task, peak_use, unhindered_uses
 from sim.workload import Job, Workload
 
-FORMAT = "argo"
+_FORMAT = "argo"
 
 _SLOTS = "A pod takes a slot for each core that it requests, or one slot."
 
@@ -64,7 +64,7 @@ def _of_runs(name: str, workflows: Sequence[Workflow], skipped: Counter[str]) ->
         name=name,
         jobs=[replace(job, arrival_s=job.arrival_s - (epoch_s or 0.0)) for job in jobs],
         cluster=cluster,
-        format=FORMAT,
+        format=_FORMAT,
         exact=False,
         skipped=dict(skipped),
         epoch_s=epoch_s,
@@ -92,7 +92,7 @@ def _of_manifests(name: str, workflows: Sequence[Workflow], skipped: Counter[str
         name=name,
         jobs=jobs,
         cluster=cluster,
-        format=FORMAT,
+        format=_FORMAT,
         skipped=dict(skipped),
         assumptions=() if manifests.untimed_templates else assumptions,
         missing_durations=missing if manifests.untimed_templates else "",

@@ -9,7 +9,7 @@ from sim.cluster import DEFAULT_QUEUE, Resources
 from sim.traces.batch import in_slots
 from sim.workload import Dag, Job
 
-KINDS = ("Workflow", "CronWorkflow", "WorkflowTemplate", "ClusterWorkflowTemplate")
+_KINDS = ("Workflow", "CronWorkflow", "WorkflowTemplate", "ClusterWorkflowTemplate")
 
 _CORES = re.compile(r"(\d{1,6}(?:\.\d+)?|\.\d+)(m?)")
 _LABEL = "workflows.argoproj.io/"
@@ -111,7 +111,7 @@ def is_argo(item: Any) -> bool:
     if not isinstance(item, dict):
         return False
     if "kind" in item:
-        return item["kind"] in KINDS
+        return item["kind"] in _KINDS
     spec = item.get("spec")
     return isinstance(spec, dict) and not spec.keys().isdisjoint(Spec.__annotations__)
 

@@ -25,7 +25,7 @@ from sim.workload import Dag, Job, Stage
 
 _EXIT_HANDLER = re.compile(r"\.(onExit|hooks\.exit)$")
 
-Span = tuple[float, float]
+_Span = tuple[float, float]
 
 
 def read_run(workflow: Workflow, skipped: Counter[str]) -> tuple[Job, list[Use]] | None:
@@ -68,7 +68,7 @@ def read_run(workflow: Workflow, skipped: Counter[str]) -> tuple[Job, list[Use]]
     return job, uses
 
 
-def _pod_spans(nodes: Mapping[str, Node], skipped: Counter[str]) -> dict[str, Span]:
+def _pod_spans(nodes: Mapping[str, Node], skipped: Counter[str]) -> dict[str, _Span]:
     spans = {}
     for pod, node in nodes.items():
         if node.get("type") != "Pod":
@@ -85,7 +85,7 @@ def _pod_spans(nodes: Mapping[str, Node], skipped: Counter[str]) -> dict[str, Sp
     return spans
 
 
-def _parents(nodes: Mapping[str, Node], pods: Mapping[str, Span]) -> dict[str, list[str]]:
+def _parents(nodes: Mapping[str, Node], pods: Mapping[str, _Span]) -> dict[str, list[str]]:
     """For each pod, parents first, the nearest pods above it. Other nodes only pass order on."""
     graph = _order(nodes)
     nearest: dict[str, list[str]] = {}

@@ -12,7 +12,7 @@ from itertools import accumulate
 from sim import limits
 from sim.traces.spark.runs import StageRun
 
-MIN_UNEXPLAINED_MS = 250
+_MIN_UNEXPLAINED_MS = 250
 """A shorter pause is put down to the driver's own work, whatever ended during it."""
 
 
@@ -68,4 +68,4 @@ def _shuffle_awaited(
     last = ends.stages[ended - 1]
     explained_ms = last.ended_ms - max([arrival_ms, *(parent.ended_ms for parent in parents)])
     left_ms = stage.requested_ms - last.ended_ms
-    return [last] if explained_ms > max(left_ms, MIN_UNEXPLAINED_MS) else []
+    return [last] if explained_ms > max(left_ms, _MIN_UNEXPLAINED_MS) else []
