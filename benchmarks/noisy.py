@@ -24,7 +24,7 @@ from schedd.v1 import scheduler_pb2 as pb
 from tests.builders import changes, stage, submitted, whole_state
 from tests.support import Daemon
 
-SECONDS = 3.0
+SECONDS = 2.5
 HEAD_START_S = 0.7
 
 Noise = Callable[[str, str, Callable[[], None]], None]

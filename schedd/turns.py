@@ -19,6 +19,9 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 from schedd import limits
 
 TURN_S = 1e-3
+_RESTS = 4
+"""Passes of the loop between turns. gRPC takes a few to hand over each call, first come first
+served, and a flood must not queue there."""
 _ACCOUNTS_KEPT_S = 10.0
 
 T = TypeVar("T")
@@ -131,7 +134,7 @@ class _Call:
 
 
 class _Rota:
-    """One event loop's. It gives one turn in each pass of the loop, so I/O goes on between."""
+    """One event loop's. It gives one turn at a time, and I/O goes on between them."""
 
     def __init__(self) -> None:
         self._all = _Account()
@@ -187,8 +190,11 @@ class _Rota:
             return False
         return True
 
-    def _pass_on(self) -> None:
+    def _pass_on(self, rests: int = _RESTS) -> None:
         self._charge()
+        if rests:
+            asyncio.get_running_loop().call_soon(self._pass_on, rests - 1)
+            return
         self._is_busy = bool(self._all.waiting)
         if not self._is_busy:
             return

@@ -12,7 +12,7 @@ from tests.kube.objects import node, pod
 
 REALS = [math.nan, math.inf, -math.inf, -1.0, -0.0, 0.0, 5e-324, 1e-300, 1e-9, 1e-6, 0.5, 2.0**31]
 REALS += [1e15, -1e15, 2.0**63, 1e30, 1e30, 1e308, -1e308]
-WHOLES = [-(2**31), -1, 0, 1, 2, 65_536, 2**29, 2**30 - 99, 2**30, 2**31 - 1]
+WHOLES = [-(2**31), -1, 0, 1, 2, 1000, 2**29, 2**30 - 99, 2**30, 2**31 - 1]
 TEXTS = ["", "a", "b", "scan", "cpu", "good", "good/cluster", "\0", '"\n{', "🙂" * 1000, "x" * 2000]
 VALUES = [None, True, -1, 1e308, 10**30, "", "released", "\ud800", [], {}, [[]], [{}], {"a": None}]
 HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"

@@ -5,13 +5,17 @@ With NUMBA_BOUNDSCHECK=1 and an empty SCHEDD_CACHE_DIR, a stray index fails thes
 
 import asyncio
 import contextlib
+import itertools
 import random
 
 import pytest
 
+from policies.capacity.catalog import load_capacity_policy
+from policies.capacity.terms import Terms
 from policies.catalog import load_policy
 from policies.forecast import forecast
 from policies.guard import Guard
+from schedd.advice.desk import Capacity
 from schedd.rpc.planning import PlanningDesk
 from schedd.scheduler import Options, Scheduler
 from sim.errors import InputError
@@ -25,27 +29,31 @@ STORIES = 120
 async def tell_stories(scheduler, luck):
     """Yields after each call that is taken, of which most have been spoilt."""
     for number in range(STORIES):
-        for request in noise.life_of_a_cluster("cluster"):
-            request.session = str(number)
+        for request in noise.life_of_a_cluster(f"story-{number}"):
             for attempt in [*(noise.spoilt(request, luck) for _ in range(3)), request]:
                 with contextlib.suppress(InputError):
                     response = await scheduler.sync(attempt)
                     if not response.whole_state_required:
                         yield attempt, response
                         break
+        scheduler.forget_silent_clusters(0)
 
 
 @pytest.mark.parametrize("policy", ["srpt", "decima", "tetris", "easy", "weighted-fair"])
-def test_each_job_is_planned_and_explained(policy, tmp_path):
-    scheduler = Scheduler(Options(policy=policy, policy_budget_s=600, state_dir=tmp_path))
+def test_each_job_is_planned_and_explained_and_capacity_is_advised(policy, tmp_path, caplog):
+    terms, clock_s = Terms(max_nodes=50, interval_s=1.0), itertools.count(step=0.5)
+    capacity = Capacity(load_capacity_policy("reactive", terms), terms)
+    options = Options(policy=policy, policy_budget_s=600, state_dir=tmp_path, capacity=capacity)
+    scheduler = Scheduler(options)
 
     async def listen():
         async for request, response in tell_stories(scheduler, random.Random(policy)):
-            jobs = [job for job in scheduler.list_jobs() if job.cluster == request.cluster]
+            jobs = scheduler.list_jobs(request.cluster)
             assert [job.job for job in jobs] == [job.job for job in response.plan.jobs]
-            for job in jobs if request.cluster == "cluster" else ():
-                assert scheduler.explain("cluster", job.job).explanation
-            scheduler.forget_silent_clusters(0 if request.cluster != "cluster" else 600)
+            for job in jobs:
+                assert scheduler.explain(request.cluster, job.job).explanation
+            for _ in range(5):
+                scheduler.advice.follow(next(clock_s))
 
     with contextlib.closing(scheduler):
         asyncio.run(listen())
@@ -54,6 +62,7 @@ def test_each_job_is_planned_and_explained(policy, tmp_path):
         ]
     assert sum(each.value for each in samples if each.name == "schedd_jobs_ended_total") > STORIES
     assert not any(each.value for each in samples if each.labels.get("reason") == "error")
+    assert not [record for record in caplog.records if record.exc_info]
 
 
 def test_a_forecast_is_made_or_refused():
