@@ -39,6 +39,8 @@ TASKS = Limit(MAX_TASKS, "tasks in a job")
 POD_STAGES = Limit(2_000, "stages in a Kubernetes job")
 POD_EDGES = Limit(50_000, "dependencies in a Kubernetes job")
 PODS = Limit(1_000_000, "pods in a stage")
+FIRST_EXECUTORS = Limit(1_000, "executors that start with a Spark driver")
+"""Every pass looks for room for each of them."""
 
 # A cluster.
 RESOURCES = Limit(128, "resources in a cluster")

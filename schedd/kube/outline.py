@@ -21,10 +21,13 @@ class DeclaredStage:
 
 
 def check_limits(stages: Sequence[DeclaredStage]) -> None:
+    """The core would refuse some of these too, but each refusal costs several plans."""
     for limit, count in (
         (limits.POD_STAGES, len(stages)),
         (limits.POD_EDGES, sum(len(stage.parents) for stage in stages)),
         (limits.PODS, max((stage.tasks for stage in stages), default=0)),
+        (limits.TASKS, sum(stage.tasks for stage in stages)),
+        (limits.NAME, max((len(stage.id) for stage in stages), default=0)),
     ):
         if count > limit.most:
             raise TooLargeError(f"it is {limit.refusal}")

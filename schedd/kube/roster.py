@@ -11,15 +11,12 @@ from schedd.kube.outline import DeclaredStage, TooLargeError
 from schedd.kube.owners import Owner
 from schedd.kube.pods import Phase, Pod, refine_time
 from schedd.kube.shapes import Json
-from schedd.limits import POD_STAGES
+from schedd.limits import FIRST_EXECUTORS, NAME, POD_STAGES
 from schedd.v1 import scheduler_pb2 as pb
 from sim.errors import InputError
 
 QUIET_S = 30.0
 """A job with no pods for this long has ended, unless its owner says otherwise."""
-
-MAX_FIRST_EXECUTORS = 1_000
-"""Every pass looks for room for each of them."""
 
 Value = TypeVar("Value")
 
@@ -64,6 +61,8 @@ class Roster:
             self._apply_owners(job)
         if len(job.stages) > POD_STAGES.most:
             self.stop_managing(job, f"it is {POD_STAGES.refusal}")
+        if len(stage.id) > NAME.most:
+            self.stop_managing(job, f"it is {NAME.refusal}")
         self._pass_ancestors(stage)
         job.pods_seen += 1
         job.live += 1
@@ -220,7 +219,7 @@ class Roster:
         if stage.is_driver:
             requests = read(names.EXECUTOR_REQUESTS, annotations.read_executor_requests)
             executor = task.pod.shape.resized(requests) if requests else None
-            first_executors = min(min_available or 1, MAX_FIRST_EXECUTORS)
+            first_executors = min(min_available or 1, FIRST_EXECUTORS.most)
             job.application = Application(task, first_executors, executor)
             self.applications[task] = job.application
         elif job.kind is not Kind.SPARK:

@@ -3,8 +3,8 @@
 import pytest
 
 from schedd.kube import names
-from schedd.kube.roster import MAX_FIRST_EXECUTORS
 from schedd.kube.units import EXECUTOR_PATIENCE_S
+from schedd.limits import FIRST_EXECUTORS
 from tests.kube.model import Model
 from tests.kube.objects import gang, node, pod, spark_pod
 
@@ -180,5 +180,5 @@ def test_past_the_cap_drivers_that_lack_room_still_go_one_at_a_time():
 
 def test_room_is_kept_for_only_so_many_executors():
     model = Model(1)
-    model.create(driver("app", first_executors=MAX_FIRST_EXECUTORS + 1))
-    assert model.job("app").application.first_executors == MAX_FIRST_EXECUTORS
+    model.create(driver("app", first_executors=FIRST_EXECUTORS.most + 1))
+    assert model.job("app").application.first_executors == FIRST_EXECUTORS.most
