@@ -33,7 +33,8 @@ ROLES = {
 _HEALTH_CHECK = "/grpc.health.v1.Health/Check"
 """It needs no token, as a probe has none."""
 
-_Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
+_Handler: TypeAlias = Any
+"""gRPC's stubs describe only handlers that are not coroutines."""
 _Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 
 _caller = ContextVar("caller", default="")
@@ -84,7 +85,6 @@ def _refusal(error: DeniedError) -> _Handler:
 
 def _confined(handler: _Handler, tenant: str) -> _Handler:
     async def answer(request: Any, context: _Context) -> Any:
-        assert handler.unary_unary
         _confine_request(request, tenant)
         response = await handler.unary_unary(request, context)
         if isinstance(response, pb.GetSettingsResponse):

@@ -40,8 +40,10 @@ class Link:
 
     def why_silent(self) -> str:
         """A call that waits for a connection is not told why none came. One that does not, is."""
+        check: grpc.UnaryUnaryMultiCallable[bytes, bytes]
+        check = self._channel.unary_unary("/grpc.health.v1.Health/Check")
         try:
-            self._channel.unary_unary("/grpc.health.v1.Health/Check")(b"", _PROBE_TIMEOUT_S)
+            check(b"", _PROBE_TIMEOUT_S)
         except grpc.RpcError as error:
             cause = (error.details() or "").rpartition("last error: ")[2]
             if error.code() is grpc.StatusCode.UNAVAILABLE and "Failed to connect" not in cause:
@@ -60,7 +62,7 @@ class Link:
 
 
 def _read_tls(credentials: Credentials) -> tuple[bytes, ...]:
-    """The arguments of `grpc.ssl_channel_credentials`. None without TLS."""
+    """The arguments of `grpc.ssl_channel_credentials`. There are none without TLS."""
     if not credentials.ca:
         return ()
     from schedd.security import pem  # Slow to import, and most commands do without.
