@@ -19,7 +19,7 @@ async def off_the_loop(work: Callable[[], T]) -> T:
 
     def settle(setter: Callable[[Any], None], value: object) -> None:
         with contextlib.suppress(RuntimeError):  # The loop has closed meanwhile.
-            loop.call_soon_threadsafe(lambda: outcome.done() or setter(value))
+            loop.call_soon_threadsafe(lambda: None if outcome.done() else setter(value))
 
     def run() -> None:
         try:
