@@ -107,9 +107,12 @@ def unit_box(*shape: int) -> gymnasium.spaces.Box:
     return gymnasium.spaces.Box(0.0, 1.0, shape, np.float32)
 
 
-def check_arguments(load: float, **counts: int) -> None:
+def check_load(load: float) -> None:
     if not load > 0:
         raise InputError(f"load must be positive, but is {load}")
+
+
+def check_counts(**counts: int) -> None:
     for name, count in counts.items():
         if not isinstance(count, Integral) or count < 1:
             raise InputError(f"{name} must be a positive whole number, but is {count!r}")

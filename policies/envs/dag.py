@@ -5,7 +5,7 @@ import math
 import numpy as np
 from gymnasium import spaces
 
-from policies.envs.base import Mask, Observation, SchedulingEnv, check_arguments, unit_box
+from policies.envs.base import Mask, Observation, SchedulingEnv, check_counts, check_load, unit_box
 from policies.listing import plan_in_order
 from sim.compiled import Floats
 from sim.generator import Scenario, generate
@@ -21,7 +21,8 @@ class DagScheduling(SchedulingEnv):
     def __init__(
         self, jobs: int = 20, slots: int = 50, load: float = 0.7, window: int = 128
     ) -> None:
-        check_arguments(load, jobs=jobs, slots=slots, window=window)
+        check_load(load)
+        check_counts(jobs=jobs, slots=slots, window=window)
         self._scenario = Scenario(jobs=jobs, slots=slots, load=load)
         self._window = window
         self.action_space = spaces.Discrete(window * len(WIDTHS))

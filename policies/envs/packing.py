@@ -6,8 +6,9 @@ import numpy as np
 from gymnasium import spaces
 
 from policies.deeprm.jobsets import LONG_STEPS, Jobset, generate
-from policies.envs.base import Mask, Observation, SchedulingEnv, check_arguments, unit_box
+from policies.envs.base import Mask, Observation, SchedulingEnv, check_counts, check_load, unit_box
 from policies.listing import plan_in_order
+from sim.cluster import check_size
 from sim.compiled import Floats
 from sim.workload import Workload
 
@@ -18,10 +19,12 @@ HORIZON_S = LONG_STEPS[1]
 
 class Packing(SchedulingEnv):
     def __init__(
-        self, seconds: int = 50, resources: int = 2, load: float = 0.7, window: int = 10
+        self, arrival_span_s: int = 50, resources: int = 2, load: float = 0.7, window: int = 10
     ) -> None:
-        check_arguments(load, seconds=seconds, resources=resources, window=window)
-        self._jobset = Jobset(load, steps=seconds, resources=resources, units=UNITS)
+        check_load(load)
+        check_size("load", load)
+        check_counts(arrival_span_s=arrival_span_s, resources=resources, window=window)
+        self._jobset = Jobset(load, steps=arrival_span_s, resources=resources, units=UNITS)
         self._window = window
         self.action_space = spaces.Discrete(window + 1)
         self.observation_space = spaces.Dict(

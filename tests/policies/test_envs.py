@@ -4,10 +4,12 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from policies.catalog import load_policy
+from policies.envs.capacity import ADD, REMOVE, WAIT
 from policies.simulation import simulate
 from sim.errors import InputError
 
 DAG, PACKING = "schedd.envs:schedd/DagScheduling-v0", "schedd.envs:schedd/Packing-v0"
+CAPACITY = "schedd.envs:schedd/Capacity-v0"
 
 
 def play(env, choose, seed=0):
@@ -33,12 +35,12 @@ def simulated(env, policy):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", [DAG, PACKING])
+@pytest.mark.parametrize("name", [DAG, PACKING, CAPACITY])
 def test_gymnasiums_checker_has_no_complaint(name):
     check_env(gymnasium.make(name).unwrapped)
 
 
-@pytest.mark.parametrize(("name", "size"), [(DAG, {"jobs": 6}), (PACKING, {"seconds": 6})])
+@pytest.mark.parametrize(("name", "size"), [(DAG, {"jobs": 6}), (PACKING, {"arrival_span_s": 6})])
 def test_any_agent_finishes_even_in_a_narrow_window_and_with_masked_actions(name, size):
     env = gymnasium.make(name, load=5.0, window=3, **size)
 
@@ -77,7 +79,7 @@ def test_an_agent_that_starts_the_oldest_job_that_fits_gets_fifos_slowdown():
 
 
 def test_an_agent_that_always_waits_runs_one_job_at_a_time():
-    env = gymnasium.make(PACKING, seconds=4, load=5.0)
+    env = gymnasium.make(PACKING, arrival_span_s=4, load=5.0)
 
     play(env, lambda _, mask: np.flatnonzero(mask)[-1])
 
@@ -96,3 +98,21 @@ def test_bad_arguments_are_refused():
         gymnasium.make(PACKING, load=0)
     with pytest.raises(InputError, match="jobs must be a positive whole number"):
         gymnasium.make(DAG, jobs=2.5)
+
+
+def test_capacitys_rewards_add_up_to_the_bill_of_a_trace(tmp_path):
+    trace = tmp_path / "log.swf"
+    trace.write_text("; MaxProcs: 8\n1 0 0 600 6 -1 -1 6 900 -1 1 1 1 1 1 1 -1 -1\n")
+    env = gymnasium.make(CAPACITY, trace=trace, nodes_per_action=3, delay_price=0.001)
+    observation, _ = env.reset(seed=0)
+    assert observation[:6].tolist() == [0, 0, 0, 1.5, 1, 1.5]
+
+    # Three nodes are asked for, and then none, but the waiting job needs two.
+    steps = [env.step(action) for action in [ADD, REMOVE, *10 * [WAIT]]]
+
+    assert [terminated for _, _, terminated, _, _ in steps] == 11 * [False] + [True]
+    bill = (2 * 720 + 60) / 3600 * 0.20 + 120 * 0.001
+    assert -sum(reward for _, reward, *_ in steps) == pytest.approx(bill)
+    assert steps[-1][-1]["cost"] == pytest.approx(bill)
+    with pytest.raises(ValueError, match="not in the action space"):
+        env.step(3)

@@ -1,0 +1,80 @@
+"""`schedd/Capacity-v0`: as a trace is replayed, add nodes, remove some, or wait."""
+
+from dataclasses import replace
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from policies.capacity.advisor import Advisor
+from policies.capacity.elastic import ElasticTrace, Episode
+from policies.capacity.reading import Reading
+from policies.capacity.terms import HOUR_S, Terms
+from policies.envs.base import Info, check_counts
+from sim.b_model import short_jobs
+from sim.compiled import Floats32
+from sim.workload import Workload
+
+WAIT, ADD, REMOVE = range(ACTIONS := 3)
+DIRECTIONS = {WAIT: 0, ADD: 1, REMOVE: -1}
+OBSERVED = len(Reading._fields) - 1
+"""All of a reading but its time."""
+
+
+class _Agent:
+    """Lets the advisor hold an action to the limits, as it does any policy's answer."""
+
+    change = 0
+
+    def want(self, reading: Reading) -> float:
+        return reading.ready + reading.booting + self.change
+
+
+class Capacity(gymnasium.Env[Floats32, int]):
+    """An episode's rewards add up to minus its cost."""
+
+    def __init__(
+        self, workload: Workload | None = None, nodes_per_action: int = 1, **terms: Any
+    ) -> None:
+        check_counts(nodes_per_action=nodes_per_action)
+        self._nodes_per_action, self._terms = nodes_per_action, Terms(**terms)
+        self._trace = ElasticTrace.of(workload, self._terms) if workload else None
+        self.action_space = gymnasium.spaces.Discrete(ACTIONS)  # type: ignore[assignment]
+        largest = float(np.finfo(np.float32).max)
+        self.observation_space = gymnasium.spaces.Box(0.0, largest, (OBSERVED,), np.float32)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Floats32, Info]:
+        super().reset(seed=seed)
+        seed = int(self.np_random.integers(2**31))
+        trace = self._trace or ElasticTrace.of(
+            short_jobs(seed, jobs=2000, span_s=6 * HOUR_S), self._terms
+        )
+        self._episode = Episode(replace(trace, seed=seed), self._terms.min_nodes)
+        self._agent = _Agent()
+        self._advisor = Advisor(self._agent, self._terms)
+        self._charged = 0.0
+        return self._observation(), {}
+
+    def step(self, action: int) -> tuple[Floats32, float, bool, bool, Info]:
+        episode, terms = self._episode, self._terms
+        try:
+            self._agent.change = DIRECTIONS[int(action)] * self._nodes_per_action
+        except KeyError:
+            raise ValueError(f"{action!r} is not in the action space, Discrete(3)") from None
+        if not episode.is_over:
+            episode.step(self._advisor.advise(episode.reading))
+        charged_before = self._charged
+        self._charged = terms.cost(episode.node_s / HOUR_S, episode.delay_s)
+        info = self._totals() if episode.is_over else {}
+        return self._observation(), charged_before - self._charged, episode.is_over, False, info
+
+    def _observation(self) -> Floats32:
+        *metrics, arrived_work = self._episode.reading[1:]
+        return np.array([*metrics, sum(arrived_work.tolist())], np.float32)  # type: ignore[union-attr]
+
+    def _totals(self) -> Info:
+        outcome = self._episode.outcome()
+        names = ("cost", "mean_wait_s", "node_hours", "energy_kwh")
+        return {name: getattr(outcome, name) for name in names}
