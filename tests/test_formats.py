@@ -134,6 +134,7 @@ def test_a_workload(name):
 DIGESTS = {
     "decima-1.2.safetensors": "c9e0e2a71e09",
     "deeprm-1.1.safetensors": "1b63510f52ed",
+    "dqn-1.1.safetensors": "eca2caf90832",
     "placement-1.1.safetensors": "85dad88efd02",
     "spear-1.1.safetensors": "f350c7e18cea",
 }

@@ -1,15 +1,18 @@
 """Every capacity policy, by name."""
 
 import re
+from pathlib import Path
 
 from policies.capacity.advisor import CapacityPolicy
 from policies.capacity.burst.policy import Burst
+from policies.capacity.dqn.network import SHIPPED, WEIGHTS
+from policies.capacity.dqn.policy import Dqn
 from policies.capacity.rules import Reactive, Static
 from policies.capacity.terms import Terms
 from sim.errors import InputError, located
 from sim.units import parse_duration
 
-NAMES = ("static", "reactive", "burst")
+NAMES = ("static", "reactive", "dqn", "burst")
 
 
 def load_capacity_policy(name: str, terms: Terms) -> CapacityPolicy:
@@ -22,6 +25,8 @@ def load_capacity_policy(name: str, terms: Terms) -> CapacityPolicy:
             return _reactive(argument) if argument else Reactive.shipped(terms)
         if name == "burst":
             return Burst(terms)
+    if family == "dqn":
+        return Dqn(WEIGHTS.load(Path(argument).expanduser() if argument else SHIPPED), terms)
     raise InputError(f"unknown capacity policy {name!r}; choose from {', '.join(NAMES)}")
 
 

@@ -1,0 +1,93 @@
+"""The Q-network, without torch.
+
+Three convolutions read the history. From their output and the context, a perceptron gives the
+state's value and a factor for each item of an action's rough bill. The action's Q-value, as a cost,
+is the sum.
+"""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from policies.capacity.dqn.actions import ITEMS
+from policies.capacity.dqn.features import CONTEXT, FEATURE_VERSION, HISTORY, METRICS, WINDOW
+from policies.weights import WeightsFormat
+from sim.compiled import Floats32, inlined, kernel
+
+KERNEL = 5
+CHANNELS = (METRICS, 6, 16, 32)
+HIDDEN, SECOND_HIDDEN = 48, 32
+LARGEST_LOG_FACTOR = 4.0
+
+WEIGHTS = WeightsFormat(
+    "dqn",
+    FEATURE_VERSION,
+    {
+        # Each has a row for each input, and then one of biases.
+        "convolution_1": (KERNEL * CHANNELS[0] + 1, CHANNELS[1]),
+        "convolution_2": (KERNEL * CHANNELS[1] + 1, CHANNELS[2]),
+        "convolution_3": (KERNEL * CHANNELS[2] + 1, CHANNELS[3]),
+        "hidden_1": (CHANNELS[3] + CONTEXT + 1, HIDDEN),
+        "hidden_2": (HIDDEN + 1, SECOND_HIDDEN),
+        "factors": (SECOND_HIDDEN + 1, ITEMS),
+    },
+)
+SHIPPED = Path(__file__).with_name("dqn.safetensors")
+
+
+@kernel
+def factors_of(weights: Floats32, state: Floats32) -> Floats32:
+    """[item]. All but the first are positive."""
+    signal, columns = state[:HISTORY], WINDOW
+    for layer in range(len(CHANNELS) - 1):
+        width, channels = CHANNELS[layer], CHANNELS[layer + 1]
+        columns -= KERNEL - 1
+        output = np.empty(columns * channels, np.float32)
+        for column in range(columns):
+            patch = signal[column * width : (column + KERNEL) * width]
+            _affine(weights, patch, output[column * channels : (column + 1) * channels])
+        _rectify(output)
+        signal, weights = output, weights[(KERNEL * width + 1) * channels :]
+
+    joined = np.empty(len(signal) + CONTEXT, np.float32)
+    _join(signal, state[HISTORY:], joined)
+    signal = joined
+    for size in HIDDEN, SECOND_HIDDEN:
+        output = np.empty(size, np.float32)
+        _affine(weights, signal, output)
+        _rectify(output)
+        signal, weights = output, weights[(len(signal) + 1) * size :]
+
+    factors = np.empty(ITEMS, np.float32)
+    _affine(weights, signal, factors)
+    for item in range(1, ITEMS):
+        factors[item] = math.exp(min(max(factors[item], -LARGEST_LOG_FACTOR), LARGEST_LOG_FACTOR))
+    return factors
+
+
+@inlined
+def _affine(weights: Floats32, inputs: Floats32, outputs: Floats32) -> None:
+    size = len(outputs)
+    biases = weights[len(inputs) * size :]
+    for output in range(size):
+        outputs[output] = biases[output]
+    for index in range(len(inputs)):
+        value, row = inputs[index], weights[index * size :]
+        if value != 0:
+            for output in range(size):
+                outputs[output] += value * row[output]
+
+
+@inlined
+def _rectify(values: Floats32) -> None:
+    for index in range(len(values)):
+        values[index] = max(values[index], np.float32(0))
+
+
+@inlined
+def _join(first: Floats32, second: Floats32, joined: Floats32) -> None:
+    for index in range(len(first)):
+        joined[index] = first[index]
+    for index in range(len(second)):
+        joined[len(first) + index] = second[index]

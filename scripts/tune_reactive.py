@@ -1,0 +1,29 @@
+"""Fits the shipped constants of `reactive` on generated work, for each of several prices of delay.
+
+Run it as `python -m scripts.tune_reactive`. It is seeded, and rewrites reactive.json.
+"""
+
+import json
+
+from policies.capacity.dqn.courses import FIRST_SEED, batch_episode, bursts_episode, queries_episode
+from policies.capacity.rules import TUNED_CONSTANTS
+from policies.capacity.terms import Terms
+from policies.capacity.tuning import best_reactives
+
+DELAY_PRICES = (1e-5, 3e-5, 1e-4, 3e-4, 1e-3)
+KINDS = 4 * [bursts_episode] + [batch_episode, queries_episode]
+
+if __name__ == "__main__":
+    traces = [kind(Terms(), seed) for seed, kind in enumerate(KINDS, FIRST_SEED)]
+    rows = []
+    for price, rule in zip(DELAY_PRICES, best_reactives(traces, DELAY_PRICES), strict=True):
+        terms = Terms(delay_price=price)
+        rows.append(
+            {
+                "delay_in_nodes": round(terms.delay_in_nodes, 2),
+                "target": rule.target,
+                "cool_down_in_boots": rule.cool_down_s / terms.boot_s,
+            }
+        )
+        print(rows[-1], flush=True)
+    TUNED_CONSTANTS.write_text("[\n  " + ",\n  ".join(map(json.dumps, rows)) + "\n]\n")

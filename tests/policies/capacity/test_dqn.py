@@ -1,0 +1,166 @@
+import copy
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from policies.capacity.catalog import load_capacity_policy
+from policies.capacity.dqn import courses, experience
+from policies.capacity.dqn.features import HISTORY, METRICS, STATE
+from policies.capacity.dqn.network import KERNEL, SHIPPED, WEIGHTS, factors_of
+from policies.capacity.elastic import ElasticTrace, Episode, run
+from policies.capacity.rules import Reactive
+from policies.capacity.terms import Terms
+from policies.training.recipe import Budget
+from sim.b_model import short_jobs
+from sim.errors import InputError
+
+
+@pytest.fixture(scope="module")
+def torch():
+    return pytest.importorskip("torch")
+
+
+def bursty(seed=0, jobs=600, **terms):
+    return ElasticTrace.of(short_jobs(seed, jobs=jobs, span_s=12 * jobs), Terms(**terms))
+
+
+def shipped(terms):
+    return load_capacity_policy("dqn", terms)
+
+
+def plain_factors(torch, layers, state):
+    """With torch's own convolution."""
+    signal = state[:HISTORY].view(-1, METRICS).T
+    for name in "convolution_1", "convolution_2", "convolution_3":
+        kernels = layers[name][:-1].view(KERNEL, len(signal), -1).permute(2, 1, 0)
+        signal = torch.nn.functional.conv1d(signal, kernels, layers[name][-1]).relu()
+
+    def layer(name, *inputs):
+        return torch.cat([*inputs, torch.ones(1)]) @ layers[name]
+
+    hidden = layer("hidden_2", layer("hidden_1", signal[:, 0], state[HISTORY:]).relu()).relu()
+    value, *logs = layer("factors", hidden).tolist()
+    return [value, *np.exp(np.clip(logs, -4, 4))]
+
+
+@pytest.mark.slow
+def test_the_served_network_is_the_trained_one(torch):
+    from policies.capacity.dqn import learner
+
+    random = np.random.default_rng(0)
+    weights = random.normal(0, 0.25, WEIGHTS.size).astype(np.float32)
+    layers = learner.layers_of(torch.from_numpy(weights))
+    states = torch.from_numpy(random.normal(size=(5, STATE)).astype(np.float32))
+
+    for state, trained in zip(states, learner.factors_of(layers, states), strict=True):
+        served = factors_of(weights, state.numpy())
+        assert served == pytest.approx(trained.numpy(), rel=1e-4)
+        assert served == pytest.approx(plain_factors(torch, layers, state), rel=1e-4)
+
+
+def test_serving_imports_no_torch():
+    program = "import sys, policies.capacity.catalog; sys.exit('torch' in sys.modules)"
+
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("delay_price", [1e-5, 1e-3])
+def test_the_shipped_weights_cost_less_than_the_shipped_rule_on_bursts(delay_price):
+    traces = [bursty(seed, 1500, delay_price=delay_price) for seed in range(3)]
+
+    learned = sum(run(trace, shipped(trace.terms)).cost for trace in traces)
+
+    assert learned < sum(run(trace, Reactive.shipped(trace.terms)).cost for trace in traces)
+
+
+def test_it_sees_the_same_in_other_units_of_time_and_money():
+    trace = bursty()
+    arrivals, stages = trace.script.arrivals.copy(), trace.script.stages.copy()
+    arrivals["arrival_s"] *= 4
+    stages["duration_s"] *= 4
+    slower = replace(
+        trace,
+        script=trace.script._replace(arrivals=arrivals, stages=stages),
+        terms=Terms(boot_s=480, interval_s=240, node_price=0.4, delay_price=2e-5),
+    )
+
+    nodes = [run(each, shipped(each.terms)).timeline.nodes.tolist() for each in (trace, slower)]
+
+    assert nodes[0] == nodes[1]
+
+
+@pytest.mark.parametrize("delay_price", [0.0, 1e-5, 1e-3, 1.0])
+@pytest.mark.parametrize("ready", [3, 40])
+def test_it_gives_up_every_node_of_a_cluster_that_stays_idle(delay_price, ready):
+    busy = Episode(bursty(), ready).reading._replace(running=float(ready))
+    idle = busy._replace(**dict.fromkeys(busy._fields[1:-1], 0.0), arrived_work=np.zeros(0))
+    policy = copy.deepcopy(shipped(Terms(delay_price=delay_price)))
+    nodes = policy.want(busy)
+
+    for _ in range(600):
+        nodes = policy.want(idle._replace(ready=nodes))
+
+    assert nodes == 0
+
+
+def test_a_twin_takes_the_cheapest_actions_and_its_explorer_does_not():
+    weights = WEIGHTS.load(SHIPPED)
+
+    explorer, twin = experience.play(bursty(), weights, np.random.default_rng(0))["first"].T
+
+    def are_cheapest(steps):
+        costs = [
+            step["bills"] @ factors_of(weights, step["state"].copy()).astype(float)
+            for step in steps
+        ]
+        return np.argmin(costs, axis=1) == steps["action"]
+
+    assert are_cheapest(twin).all()
+    assert 0.3 < are_cheapest(explorer).mean() < 0.8
+
+
+def test_a_transition_sums_the_extra_costs_up_to_the_state_that_it_ends_in():
+    steps = np.zeros(20, experience.STEP)
+    steps["action"] = np.arange(20)
+    explorer, twin = (experience.Record(steps, np.ones(20), np.arange(20.0) * k) for k in (3, 2))
+
+    (kept,) = experience.paired(explorer, twin, np.array([4]), np.array([6]), Terms())
+
+    assert (kept["first"]["action"].tolist(), kept["next"]["action"].tolist()) == ([4, 4], [6, 6])
+    assert kept["cost"] == pytest.approx(4 + 5 * experience.DISCOUNT)
+    assert kept["discount"] == pytest.approx(experience.DISCOUNT**2)
+
+
+def test_training_validation_and_the_verdict_share_no_job():
+    course, random = courses.of_traces([bursty()]), np.random.default_rng(0)
+
+    parts = [course.draw(random) for _ in range(50)], course.validation, course.held_out
+
+    training, validation, held_out = (
+        np.concatenate([episode.script.arrivals["arrival_s"] for episode in part]) for part in parts
+    )
+    assert training.max() < validation.min() < validation.max() < held_out.min()
+    assert len(held_out) == 150
+
+
+@pytest.mark.slow
+def test_training_improves_on_its_start_and_resumes(torch, tmp_path, monkeypatch):
+    from policies.capacity.dqn import recipe
+
+    monkeypatch.setattr(recipe, "FIRST_TRANSITIONS", 1000)
+    monkeypatch.setattr(recipe, "TRANSITIONS_IN_A_STEP", 200)
+    trace, start, out = bursty(delay_price=1e-3), recipe.untrained(0), tmp_path / "dqn"
+    WEIGHTS.split(start)["factors"][-1, 3] = 2.0  # It fears spare nodes seven times too much.
+    course = replace(courses.of_traces([trace]), validation=[bursty(1, delay_price=1e-3)])
+
+    recipe.train(course, start, Budget(steps=4), out)
+    resumed = recipe.train(course, start, Budget(steps=8), out)
+
+    assert [validation.step for validation in resumed.validations] == [0, 4, 8]
+    assert resumed.kept.over_reactive < 0.9 * resumed.validations[0].over_reactive
+    assert (WEIGHTS.load(out) == resumed.best).all()
+    with pytest.raises(InputError, match="other data or settings"):
+        recipe.train(course, start, Budget(steps=9), out, seed=1)

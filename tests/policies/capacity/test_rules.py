@@ -1,0 +1,116 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from policies.capacity.advisor import Advisor
+from policies.capacity.catalog import load_capacity_policy
+from policies.capacity.elastic import ElasticTrace, run
+from policies.capacity.reading import Reading
+from policies.capacity.rules import Reactive, Static
+from policies.capacity.terms import Terms
+from policies.capacity.tuning import best_reactive, best_static
+from sim.b_model import short_jobs
+from sim.errors import InputError
+
+
+def reading(**fields):
+    return Reading(*[0.0] * (len(Reading._fields) - 1), np.zeros(0))._replace(**fields)
+
+
+def bursty(**terms):
+    return ElasticTrace.of(short_jobs(0, jobs=150, span_s=3600), Terms(**terms))
+
+
+@pytest.mark.parametrize(
+    ("wanted", "ready", "widest", "advice"),
+    [
+        (11.2, 10, 0, 12),
+        (11 + 1e-9, 10, 0, 11),
+        (math.nan, 10, 0, 10),
+        (math.inf, 10, 0, 15),
+        (0, 10, 0, 5),
+        (0, 10, 8.5, 9),
+        (0, 10, 19, 15),
+        (0, 4, 0, 2),
+        (99, 18, 0, 20),
+        (99, 500, 0, 20),
+    ],
+)
+def test_the_advisor_holds_a_policy_to_the_limits(wanted, ready, widest, advice):
+    advisor = Advisor(Static(wanted), Terms(min_nodes=2, max_nodes=20, max_change=5))
+
+    assert advisor.advise(reading(ready=ready, widest=widest)) == advice
+
+
+def test_reactive_grows_at_once_and_shrinks_after_its_cool_down():
+    rule, demands = Reactive(0.5, 120.0), [1, 4, 2, 1, 1, 1]
+
+    wanted = [rule.want(reading(now_s=60 * at, waiting=each)) for at, each in enumerate(demands)]
+
+    assert wanted == [2, 8, 8, 8, 4, 2]
+
+
+def test_reactive_with_a_high_target_lets_work_queue_and_keeps_what_runs():
+    assert Reactive(2.0, 0.0).want(reading(running=4, waiting=2)) == 4
+    assert Reactive(2.0, 0.0).want(reading(running=4, waiting=8)) == 6
+
+
+def test_shipped_reactive_keeps_more_nodes_where_delay_is_dearer():
+    cheap, dear = (Reactive.shipped(Terms(delay_price=price)) for price in (0.0, 1.0))
+
+    assert run(bursty(), dear).node_hours > run(bursty(), cheap).node_hours
+
+
+@pytest.mark.parametrize("delay_price", [0.0, 1e-5, 1e-3])
+def test_the_sweep_finds_the_cheapest_fixed_size(delay_price):
+    trace = bursty(delay_price=delay_price, max_nodes=40)
+
+    cheapest = min(run(trace, Static(nodes)).cost for nodes in range(1, 41))
+
+    assert run(trace, best_static(trace)).cost == pytest.approx(cheapest, rel=0.002)
+
+
+def test_tuning_follows_the_price_of_delay():
+    cheap = bursty(delay_price=1e-6)
+    dear = replace(cheap, terms=Terms(delay_price=1e-3))
+
+    for_cheap, for_dear = best_reactive([cheap]), best_reactive([dear])
+
+    assert run(cheap, replace(for_cheap)).cost < run(cheap, replace(for_dear)).cost
+    assert run(dear, replace(for_dear)).cost < run(dear, replace(for_cheap)).cost
+
+
+def test_policies_take_their_constants_by_name():
+    assert load_capacity_policy("static:8", Terms()) == Static(8)
+    assert load_capacity_policy("reactive:.8,5m", Terms()) == Reactive(0.8, 300)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("srpt", "choose from static"),
+        ("static:-1", "as in static:8"),
+        ("reactive:0,5m", "its target utilisation"),
+        ("reactive:1,soon", "not a duration"),
+        ("dqn:/nowhere", "/nowhere: cannot be read as dqn weights"),
+    ],
+)
+def test_a_bad_name_is_explained(name, cause):
+    with pytest.raises(InputError, match=cause):
+        load_capacity_policy(name, Terms())
+
+
+@pytest.mark.parametrize(
+    ("terms", "cause"),
+    [
+        ({"boot_s": math.nan}, "boot must be a finite number"),
+        ({"node_price": 0}, "node price must be positive"),
+        ({"max_change": 1.5}, "max change must be a whole number"),
+        ({"min_nodes": 5, "max_nodes": 4}, "min nodes, 5, is above max nodes, 4"),
+    ],
+)
+def test_bad_terms_are_explained(terms, cause):
+    with pytest.raises(InputError, match=cause):
+        Terms(**terms)
