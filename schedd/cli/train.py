@@ -12,7 +12,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from schedd.cli import flags
+from schedd.cli.capacity_flags import TermsFlags
 from schedd.cli.cluster_flags import Load, MoveDelay, Nodes, Slots, Told, knowledge_from
+from schedd.cli.output import check_outputs
+from schedd.cli.panels import with_panels
 from schedd.cli.workloads import Columns
 from sim.errors import InputError
 
@@ -28,9 +31,21 @@ class ObjectiveName(StrEnum):
     TAIL = "tail"
 
 
+class ModelName(StrEnum):
+    DECIMA = "decima"
+    DQN = "dqn"
+
+
+@with_panels
 def train(
+    capacity: TermsFlags,
     files: Annotated[list[Path] | None, typer.Argument(metavar="[FILE]...")] = None,
-    out: Annotated[Path, typer.Option(help="The weights to write.")] = Path("decima.safetensors"),
+    policy: Annotated[
+        ModelName, typer.Option(help="decima orders work, and dqn advises how many nodes to run.")
+    ] = ModelName.DECIMA,
+    out: Annotated[
+        Path | None, typer.Option(help="The weights to write.", show_default="POLICY.safetensors")
+    ] = None,
     objective: Annotated[
         ObjectiveName, typer.Option(help="Mean JCT, mean bounded slowdown or p95 JCT.")
     ] = ObjectiveName.JCT,
@@ -53,7 +68,7 @@ def train(
     seed: flags.Seed = 0,
     as_json: flags.Json = False,
 ) -> None:
-    """Fine-tune decima on traces or profiles, and say whether that paid.
+    """Fine-tune a policy on traces or profiles, and say whether that paid.
 
     With neither, train it from the start on generated workloads, as the shipped weights were.
     Run the same command after an interruption, or with a larger budget, and it carries on.
@@ -61,43 +76,58 @@ def train(
     from policies.builtin import load_builtin
     from policies.training import courses, recipe, start, tuning, verdict
     from policies.training.rollouts import Objective
-    from schedd.cli.train_input import course_from
+    from schedd.cli.train_input import course_from, elastic_traces_from
     from schedd.cli.train_output import print_verdict, watching
     from schedd.whatif.scenario import Changes
 
     files, changes = files or [], Changes(slots, nodes or (), move_delay, load)
-    _check_out(out, [*files, profiles] if profiles else files)
-    if files or profiles:
-        course = course_from(files, profiles, columns, changes, knowledge_from(knowledge), seed)
-        first_weights, usual = (
-            load_builtin("decima").parameters,
-            recipe.Budget(seconds=FINE_TUNING_S),
-        )
-    elif changes != Changes() or knowledge or columns:
+    out, told = out or Path(f"{policy}.safetensors"), knowledge_from(knowledge)
+    inputs = [*files, profiles] if profiles else files
+    check_outputs([out], inputs)
+    if not os.access(out.parent, os.W_OK):
+        raise InputError(f"{out}: cannot be written: its folder is read-only")
+    if not inputs and (changes != Changes() or knowledge or columns or capacity != TermsFlags()):
         raise InputError("those flags describe a trace; give its FILE, or --profiles")
+    allowed = recipe.Budget(seconds=FINE_TUNING_S) if inputs else None
+    if steps is not None or budget is not None:
+        allowed = recipe.Budget(*(math.inf if each is None else each for each in (steps, budget)))
+
+    if policy == ModelName.DQN:
+        if objective != ObjectiveName.JCT or ray_address:
+            raise InputError("--objective and --ray-address are for decima alone")
+        if not importlib.util.find_spec("torch"):
+            raise InputError('dqn learns with torch: in a clone, run pip install ".[train]"')
+        from schedd.cli.train_dqn import train_dqn
+
+        traces = elastic_traces_from(files, profiles, columns, changes, told, capacity.terms())
+        train_dqn(traces, allowed, out, seed, as_json)
+        return
+    if capacity != TermsFlags():
+        raise InputError("the capacity flags need --policy dqn")
+
+    if inputs:
+        course = course_from(files, profiles, columns, changes, told, seed)
+        first_weights = load_builtin("decima").parameters
     else:
-        course = courses.generated(seed)
-        first_weights, usual = start.textbook(seed), recipe.Budget(steps=recipe.SHIPPED_STEPS)
-    limits = [math.inf if limit is None else limit for limit in (steps, budget)]
-    allowed = usual if steps is None and budget is None else recipe.Budget(*limits)
+        course, first_weights = courses.generated(seed), start.textbook(seed)
+    allowed = allowed or recipe.Budget(steps=recipe.SHIPPED_STEPS)
     chosen = recipe.Recipe(course, first_weights, Objective[objective.name], seed)
 
     # Ray prints its warnings, such as that of a lost worker, where the JSON is to go.
     with contextlib.redirect_stdout(sys.stderr), _rollouts(ray_address) as rollouts:
-        with watching(allowed, out) as on_step:
-            run = recipe.train(chosen, allowed, out, rollouts, on_step)
+        with watching(allowed, out, "srpt") as show:
+            run = recipe.train(
+                chosen,
+                allowed,
+                out,
+                rollouts,
+                lambda at: show(at.evolution.steps, at.spent_s, at.validations),
+            )
         print("Tuning srpt on the same data, then comparing.", file=sys.stderr)
         # A short run must not end in a long wait: srpt gets about as many rollouts as it had.
         tuning_runs = min(tuning.RUNS, max(1, run.evolution.steps))
         found = verdict.judge(run.best, course, chosen.objective, rollouts, tuning_runs)
     print_verdict(found, run, out, as_json)
-
-
-def _check_out(out: Path, inputs: list[Path]) -> None:
-    if out.is_dir() or not out.parent.is_dir() or not os.access(out.parent, os.W_OK):
-        raise InputError(f"{out}: cannot be written; give a file in a folder that exists")
-    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
-        raise InputError(f"{out}: it is an input; choose another --out")
 
 
 def _rollouts(ray_address: str | None) -> "contextlib.AbstractContextManager[Rollouts]":

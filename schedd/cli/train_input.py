@@ -6,12 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from policies.capacity.dqn.courses import check_long_enough
+from policies.capacity.elastic import ElasticTrace
+from policies.capacity.terms import Terms
 from policies.training import courses
 from schedd.cli.output import cell
 from schedd.traces import read_trace
 from schedd.whatif.clusters import largest
 from schedd.whatif.scenario import Changes, Scenario
 from schedd.whatif.setup import knowledge_for
+from sim.cluster import Cluster
 from sim.engine import Knowledge
 from sim.errors import InputError, located
 from sim.traces.profiles import read_profiles
@@ -42,6 +46,29 @@ def course_from(
     for (_, told), scenarios in too_short.items():
         parts.append(courses.of_jobs(_pooled(scenarios).script, told, seed))
     return courses.together(parts)
+
+
+def elastic_traces_from(
+    files: Sequence[Path],
+    profiles: Path | None,
+    columns: str | None,
+    changes: Changes,
+    knowledge: Knowledge | None,
+    terms: Terms,
+) -> list[ElasticTrace]:
+    traces = []
+    for path, workload in _workloads(files, profiles, columns):
+        with located(path):
+            check_long_enough(workload)
+            pool = Cluster.of_slots(terms.node_slots)  # Only a node's shape counts.
+            workload = replace(workload, cluster=workload.cluster or pool)
+            scenario = changes.of_load(changes.of_cluster(workload))
+            trace = ElasticTrace.of(replace(scenario.workload, cluster=scenario.cluster), terms)
+            if knowledge is not None:
+                trace = replace(trace, knowledge=knowledge_for(scenario, knowledge))
+        _note(path, f"{len(workload.jobs):,} jobs; the latest quarter is held out")
+        traces.append(trace)
+    return traces
 
 
 def _workloads(

@@ -4,13 +4,13 @@ import contextlib
 import importlib.util
 import shlex
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from rich.console import Console
 from rich.progress import Progress
 
-from policies.training.checkpoint import Checkpoint, Validation
+from policies.training.checkpoint import Checkpoint
 from policies.training.recipe import Budget
 from policies.training.verdict import CONTENDERS, Change, Verdict
 from schedd.cli.output import print_json, print_table
@@ -20,28 +20,34 @@ FIGURES = {"mean_jct_s": "mean JCT", "mean_bounded_slowdown": "slowdown", "p95_j
 RIVALS = {"shipped": "the shipped model", "srpt": "srpt, tuned on the same data"}
 
 
+Score = tuple[int, float]
+"""A step, and the cost in validation then as a ratio to a rule's."""
+
+
 @contextlib.contextmanager
-def watching(budget: Budget, out: Path) -> Iterator[Callable[[Checkpoint], None]]:
+def watching(
+    budget: Budget, out: Path, rule: str
+) -> Iterator[Callable[[int, float, Sequence[Score]], None]]:
+    """Yields what to call with the steps and the seconds spent, and the scores so far."""
     log_folder = out.with_name(f"{out.name}.tensorboard")
-    with _tensorboard(log_folder) as log, Progress(console=Console(stderr=True)) as bars:
-        bar, logged = bars.add_task("Starting", total=1), set[Validation]()
+    with _tensorboard(log_folder, rule) as log, Progress(console=Console(stderr=True)) as bars:
+        bar, logged = bars.add_task("Starting", total=1), set[Score]()
 
-        def on_step(run: Checkpoint) -> None:
-            about = f"Step {run.evolution.steps:,}, {run.kept.over_srpt - 1:+.1%} against srpt"
-            bars.update(
-                bar, completed=budget.spent(run.evolution.steps, run.spent_s), description=about
-            )
-            for validation in sorted(set(run.validations) - logged):
-                log(validation)
-                logged.add(validation)
+        def show(steps: int, spent_s: float, scores: Sequence[Score]) -> None:
+            best = min(ratio for _, ratio in scores)
+            about = f"Step {steps:,}, {best - 1:+.1%} against {rule}"
+            bars.update(bar, completed=budget.spent(steps, spent_s), description=about)
+            for score in sorted(set(scores) - logged):
+                log(score)
+                logged.add(score)
 
-        yield on_step
+        yield show
 
 
 @contextlib.contextmanager
-def _tensorboard(folder: Path) -> Iterator[Callable[[Validation], None]]:
+def _tensorboard(folder: Path, rule: str) -> Iterator[Callable[[Score], None]]:
     if not importlib.util.find_spec("tensorboard"):
-        print('No log is kept: for one, run pip install ".[train]"', file=sys.stderr)
+        print("No log is kept: for one, run pip install tensorboard", file=sys.stderr)
         yield lambda _: None
         return
     from tensorboard.summary import Writer  # type: ignore[import-untyped]
@@ -51,8 +57,9 @@ def _tensorboard(folder: Path) -> Iterator[Callable[[Validation], None]]:
         earlier.unlink()
     with contextlib.closing(Writer(str(folder))) as writer:
 
-        def log(validation: Validation) -> None:
-            writer.add_scalar("validation/over_srpt", validation.over_srpt, validation.step)
+        def log(score: Score) -> None:
+            step, ratio = score
+            writer.add_scalar(f"validation/over_{rule}", ratio, step)
             writer.flush()
 
         yield log
@@ -73,20 +80,30 @@ def print_verdict(verdict: Verdict, run: Checkpoint, out: Path, as_json: bool) -
             "results": rows,
             "srpt_constants": verdict.srpt_constants,
         }
-        for rival, change in changes.items():
-            document[f"beats_{rival}"] = change.high < 0
-            document[f"change_from_{rival}"] = change._asdict()
-        print_json(document)
+        print_json(document | changes_as_json(changes))
         return
 
     print_table(rows, {"policy": "held out"} | FIGURES)
     figure = list(FIGURES.values())[verdict.objective]
-    print(f"\nOf {run.evolution.steps:,} steps, the weights of step {run.kept.step:,} were kept.")
-    for rival, change in changes.items():
-        interval = f"95% interval {change.low:+.1%} to {change.high:+.1%}"
-        print(f"It {_outcome(change)} {RIVALS[rival]}: {figure} {change.mean:+.1%} ({interval}).")
+    by_name = {RIVALS[rival]: change for rival, change in changes.items()}
+    print_changes(run.evolution.steps, run.kept.step, figure, by_name)
     if all(change.high < 0 for change in changes.values()):
         print(f"Serve it with: schedd mode --policy {shlex.quote(f'decima:{out.resolve()}')}")
+
+
+def changes_as_json(changes: Mapping[str, Change]) -> dict[str, object]:
+    document: dict[str, object] = {}
+    for rival, change in changes.items():
+        document[f"beats_{rival}"] = change.high < 0
+        document[f"change_from_{rival}"] = change._asdict()
+    return document
+
+
+def print_changes(steps: int, kept_step: int, figure: str, changes: Mapping[str, Change]) -> None:
+    print(f"\nOf {steps:,} steps, the weights of step {kept_step:,} were kept.")
+    for rival, change in changes.items():
+        interval = f"95% interval {change.low:+.1%} to {change.high:+.1%}"
+        print(f"It {_outcome(change)} {rival}: {figure} {change.mean:+.1%} ({interval}).")
 
 
 def _outcome(change: Change) -> str:

@@ -8,6 +8,7 @@ import pytest
 
 from policies.decima.weights import WEIGHTS
 from schedd.cli import main
+from sim.b_model import short_jobs
 from sim.cluster import Cluster
 from sim.traces import native
 from sim.workload import Workload
@@ -72,6 +73,26 @@ def test_a_model_that_has_not_changed_does_not_beat_the_shipped_one(train):
     assert "Serve it" not in out
 
 
+def test_dqn_is_fine_tuned_under_the_terms_given_and_judged(train, tmp_path, monkeypatch):
+    monkeypatch.setattr("policies.capacity.dqn.recipe.FIRST_TRANSITIONS", 0)
+    monkeypatch.setattr("policies.capacity.dqn.recipe.TRANSITIONS_IN_A_STEP", 100)
+    with (tmp_path / "bursts.yaml").open("w") as file:
+        native.write(short_jobs(0, jobs=200, span_s=7200), file)
+
+    _, said, _ = train("bursts.yaml --policy dqn --node-price 3 --delay-price 0 --steps 0")
+    _, out, _ = train("bursts.yaml --policy dqn --node-price 3 --delay-price 0 --steps 1 --json")
+    status, _, error = train("bursts.yaml --policy dqn --steps 2")
+
+    assert "It cannot be told from the shipped model: cost +0.0%" in said
+    verdict = json.loads(out)
+    assert (verdict["weights"], verdict["steps"]) == ("dqn.safetensors", 1)
+    assert [row["policy"] for row in verdict["results"]] == ["new", "shipped", "reactive"]
+    assert all(row["cost"] == pytest.approx(3 * row["node_hours"]) for row in verdict["results"])
+    assert verdict["beats_reactive"] == (verdict["change_from_reactive"]["high"] < 0)
+    assert status == 2
+    assert "other data or settings" in error
+
+
 def test_a_killed_run_carries_on(train, tmp_path, monkeypatch):
     checkpoint = tmp_path / "killed.checkpoint"
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
@@ -90,11 +111,15 @@ def test_a_killed_run_carries_on(train, tmp_path, monkeypatch):
     ("arguments", "cause"),
     [
         ("missing.yaml", "missing.yaml: "),
-        ("trace.yaml --out trace.yaml", "trace.yaml: it is an input"),
+        ("trace.yaml --out trace.yaml", "trace.yaml: cannot be written: the command also uses it"),
         ("trace.yaml --out nowhere/new", "cannot be written"),
         ("trace.yaml --out damaged", "damaged.checkpoint: not a checkpoint"),
         ("trace.yaml --knowledge declared", "trace.yaml: it declares no estimates"),
         ("--slots 4", "give its FILE"),
+        ("--policy dqn --boot 1m", "give its FILE"),
+        ("trace.yaml --boot 1m", "the capacity flags need --policy dqn"),
+        ("trace.yaml --policy dqn --objective tail", "for decima alone"),
+        ("trace.yaml --policy dqn", "trace.yaml: dqn needs 200 jobs to learn from; it has 80"),
     ],
 )
 def test_bad_input_is_refused(train, tmp_path, arguments, cause):

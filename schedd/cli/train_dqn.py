@@ -1,0 +1,50 @@
+"""`train --policy dqn`: its run and its verdict."""
+
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from policies.capacity.dqn import courses, recipe
+from policies.capacity.dqn.network import SHIPPED, WEIGHTS
+from policies.capacity.dqn.verdict import judge
+from policies.capacity.elastic import ElasticTrace
+from policies.training.recipe import Budget
+from schedd.cli.output import print_json, print_table
+from schedd.cli.train_output import changes_as_json, print_changes, watching
+
+FIGURES = {
+    "cost": "cost",
+    "mean_wait_s": "mean wait",
+    "p95_wait_s": "p95 wait",
+    "node_hours": "node-hours",
+}
+RIVALS = {"shipped": "the shipped model", "reactive": "reactive, tuned on the same data"}
+
+
+def train_dqn(
+    traces: Sequence[ElasticTrace], budget: Budget | None, out: Path, seed: int, as_json: bool
+) -> None:
+    """With no trace, it starts from nothing, on generated work."""
+    if traces:
+        course, start = courses.of_traces(traces), WEIGHTS.load(SHIPPED)
+    else:
+        course, start = courses.generated(seed), recipe.untrained(seed)
+    budget = budget or Budget(steps=recipe.SHIPPED_STEPS)
+    with watching(budget, out, "reactive") as show:
+        run = recipe.train(
+            course, start, budget, out, seed, lambda at: show(at.steps, at.spent_s, at.validations)
+        )
+    print("Tuning reactive on the same data, then comparing.", file=sys.stderr)
+    verdict = judge(run.best, course)
+
+    rows = [{"policy": name} | verdict.figures(name) for name in verdict.outcomes]
+    changes = {rival: verdict.change_from(rival) for rival in RIVALS}
+    if as_json:
+        about = {"weights": str(out), "steps": run.steps, "kept_step": run.kept.step}
+        print_json(about | {"results": rows} | changes_as_json(changes))
+        return
+    print_table(rows, {"policy": "held out"} | FIGURES)
+    print_changes(run.steps, run.kept.step, "cost", {RIVALS[r]: changes[r] for r in RIVALS})
+    if all(change.high < 0 for change in changes.values()):
+        print(f"Serve it with: schedd serve --capacity {shlex.quote(f'dqn:{out.resolve()}')}")
