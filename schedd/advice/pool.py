@@ -99,9 +99,7 @@ class Pool:
             return before
         if before and before.report.cluster is report.cluster:
             node = before.node
-        elif any(
-            group.count and any(group.resources.values()) for group in report.cluster.node_groups
-        ):
+        elif any(report.cluster.capacity.values()):
             node = self._last_node = node_of(report.cluster, self._advisor.terms.node_slots)
         else:  # It has shrunk to nothing, and is taken to grow the nodes that were last seen.
             node = self._last_node

@@ -50,7 +50,7 @@ def _over_time(comparison: Comparison) -> Iterator[Html]:
     interval_s = comparison.terms.interval_s
     readings = max(1, *(len(timeline.nodes) for timeline in timelines.values()))
     stride = -(-readings // POINTS)
-    about = "The backlog is the nodes that waiting tasks would fill."
+    about = "The backlog is the nodes that waiting tasks would fill. Click a name to hide it."
     if stride > 1:
         about += f" Each step is the mean over {duration(stride * interval_s)}."
     edges = np.append(np.arange(0, readings, stride), readings)

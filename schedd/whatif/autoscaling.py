@@ -90,3 +90,4 @@ class Comparison:
         )
         told = "each stage's mean duration" if trace.knowledge == Knowledge.EXACT else "past jobs"
         yield f"{trace.order.name} orders the work, which it predicts from {told}."
+        yield "static's size is picked in hindsight, on this trace. No other policy is tuned on it."

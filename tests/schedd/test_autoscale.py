@@ -3,7 +3,6 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from policies.capacity.catalog import NAMES
 from schedd.cli import app
 from schedd.report.autoscaling import POINTS
 from sim.errors import InputError
@@ -75,7 +74,7 @@ def test_each_flag_has_its_effect(one_job, flags, key, value):
 def test_with_no_policy_all_four_are_compared_and_the_cheapest_is_named(one_job):
     rows = results(one_job)
 
-    assert [row["policy"] for row in rows] == list(NAMES)
+    assert [row["policy"] for row in rows] == ["static", "reactive", "dqn", "burst"]
     cheapest = min(rows, key=lambda row: row["cost"])["policy"]
     assert f"\n{cheapest} costs least" in run(one_job).stdout
 
