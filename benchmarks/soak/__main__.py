@@ -1,4 +1,4 @@
-"""Fifty clients call one daemon as fast as it answers, over TLS with tokens, while it is killed.
+"""Fifty clients call a daemon as fast as it answers, over mutual TLS with tokens.
 
 It gets SIGKILL at random through the first half. Through the second it lives, so that a leak has
 time to show. Then no more jobs arrive, and all must end. It exits 1 if any is lost or stuck.
@@ -20,14 +20,13 @@ import numpy as np
 from benchmarks.common import print_markdown
 from benchmarks.soak.audit import Audit
 from benchmarks.soak.cluster import FollowingCluster
-from schedd import Client, Credentials
 from schedd.history import FILE_NAME
 from sim.generator import Scenario, generate
 from sim.workload import Job
-from tests.credentials import Authority, grant
+from tests.credentials import SecureDaemon
 from tests.support import Daemon
 
-CLIENTS, TENANTS = 50, 5
+CLIENTS, TENANTS = 50, ("etl", "bi")
 MEAN_LIFE_S = 30.0
 PATIENCE_S = 60.0
 """A client that has had no answer for this long is stuck."""
@@ -76,24 +75,13 @@ def watch_memory(daemon: Daemon, audit: Audit, until_s: float) -> list[float]:
     return resident_mb
 
 
-def secure_daemon(folder: Path) -> tuple[Daemon, list[Credentials]]:
-    authority, tokens = Authority(folder), folder / "tokens.toml"
-    cert, key = authority.issue("daemon")
-    tenants = [
-        Credentials(ca=authority.ca, token=grant(tokens, f"team-{number}"))
-        for number in range(TENANTS)
-    ]
-    flags = ["--tls-cert", cert, "--tls-key", key, "--tokens", tokens, "--log-level", "warning"]
-    return Daemon(folder / "state", *flags), tenants
-
-
 def soak(folder: Path, jobs: Sequence[Job], length_s: float, seed: int) -> bool:
-    daemon, tenants = secure_daemon(folder)
+    daemon = SecureDaemon(folder, "--log-level", "warning")
     audit, draining = Audit(daemon.state_dir / FILE_NAME), threading.Event()
     with daemon, contextlib.ExitStack() as stack:
         clusters = []
         for number in range(CLIENTS):
-            client = Client(daemon.target, credentials=tenants[number % TENANTS])
+            client = daemon.client(TENANTS[number % len(TENANTS)], timeout_s=5)
             clusters.append(FollowingCluster(stack.enter_context(client), f"c{number}", jobs))
         threads = stack.enter_context(ThreadPoolExecutor(CLIENTS))
         stack.callback(draining.set)
