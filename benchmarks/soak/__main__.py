@@ -30,7 +30,7 @@ CLIENTS, TENANTS = 50, ("etl", "bi")
 MEAN_LIFE_S = 30.0
 PATIENCE_S = 60.0
 """A client that has had no answer for this long is stuck."""
-LOOK_EVERY_S = 5.0
+LOOK_EVERY_S = 1.0
 
 Call = tuple[float, float]
 """When it was answered, and how long that took."""
