@@ -6,7 +6,7 @@ Runs are bounded by steps and keep their checkpoints in FOLDER, so they repeat a
 import argparse
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,6 +27,8 @@ from sim.compiled import Floats
 
 NO_LIMIT = 20.0
 """As the log of a share."""
+
+Variants = dict[str, tuple[Recipe, Rollouts]]
 
 
 def without_embedding(recipe: Recipe) -> Recipe:
@@ -55,16 +57,22 @@ def unpaired(source: Source, trials: Sequence[Trial]) -> Floats:
     return on_all_cores(source, apart).reshape(len(trials), -1, len(Objective))
 
 
-def ablations(folder: Path, steps: int) -> None:
-    course = courses.generated(0)
-    whole = Recipe(course, start.textbook(0))
-    variants: dict[str, tuple[Recipe, Rollouts]] = {
-        "The whole recipe": (whole, on_all_cores),
-        "From blank weights": (replace(whole, start=start.blank(0)), on_all_cores),
+def ablations(whole: Recipe) -> Variants:
+    return {
         "No graph embedding": (without_embedding(whole), on_all_cores),
         "No limits": (without_limits(whole), on_all_cores),
         "No paired arrivals": (whole, unpaired),
     }
+
+
+def from_scratch(whole: Recipe) -> Variants:
+    return {"From blank weights": (replace(whole, start=start.blank(0)), on_all_cores)}
+
+
+def compare(variants_of: Callable[[Recipe], Variants], folder: Path, steps: int) -> None:
+    course = courses.generated(0)
+    whole = Recipe(course, start.textbook(0))
+    variants = {"The whole recipe": (whole, on_all_cores)} | variants_of(whole)
     policies = [tuned_rule("srpt", tune("srpt", course.training))]
     passed = []
     for name, (recipe, rollouts) in variants.items():
@@ -100,15 +108,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     tables = parser.add_subparsers(dest="table", required=True)
     tables.add_parser("scaling")
-    removed = tables.add_parser("ablations")
-    removed.add_argument("folder", type=Path)
-    removed.add_argument("--steps", type=int, default=1000)
+    for name, variants_of, steps in (
+        ("ablations", ablations, 1000),
+        ("scratch", from_scratch, 100),
+    ):
+        table = tables.add_parser(name)
+        table.add_argument("folder", type=Path)
+        table.add_argument("--steps", type=int, default=steps)
+        table.set_defaults(variants_of=variants_of)
     arguments = parser.parse_args()
     if arguments.table == "scaling":
         scaling()
     else:
         arguments.folder.mkdir(parents=True, exist_ok=True)
-        ablations(arguments.folder, arguments.steps)
+        compare(arguments.variants_of, arguments.folder, arguments.steps)
 
 
 if __name__ == "__main__":
