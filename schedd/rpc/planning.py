@@ -50,13 +50,18 @@ class PlanningDesk:
         stop = threading.Event()
         await self._desk.acquire()
         work = asyncio.ensure_future(off_the_loop(lambda: _plan(request, due_s, stop)))
-        work.add_done_callback(lambda _: self._desk.release())
+        work.add_done_callback(self._leave_desk)
         watch = asyncio.create_task(self._stop_for_others(stop))
         try:
             return await asyncio.shield(work)
         finally:
             stop.set()
             watch.cancel()
+
+    def _leave_desk(self, work: asyncio.Future[pb.PlanWorkloadResponse]) -> None:
+        self._desk.release()
+        if not work.cancelled():
+            work.exception()  # Or asyncio logs it, if the client has gone.
 
     async def _stop_for_others(self, stop: threading.Event) -> None:
         while not stop.is_set():
