@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack
 from functools import partial
 from time import perf_counter
 from typing import Any, TypeAlias
@@ -90,22 +91,22 @@ class Admission(grpc.aio.ServerInterceptor):
         """Does the work in the peer's turn. An InputError from it becomes a status."""
         connection = context.peer()
         peer = Peer(caller_name() or connection.rpartition(":")[0], connection)
-        lane: asyncio.Lock | None = None
-        try:
-            with calling(peer):
+        with ExitStack() as held:
+            try:
+                held.enter_context(calling(peer))
                 async with self._locks[peer]:
                     message = await _read(context) if message is None else message
                     if len(message) > _LARGE_BYTES:
-                        await (wanted := self._locks[peer.caller, method, None]).acquire()
-                        lane = wanted
+                        await (lane := self._locks[peer.caller, method, None]).acquire()
+                        held.callback(lane.release)
                 return await work(await _parsed(message, handler))
-        except InputError as error:
-            code, details = _status_of(error)
-        finally:
-            if lane:
-                lane.release()
-        if message and len(message) > _HUGE_BYTES:
-            gc.collect()
+            except InputError as error:
+                code, details = _status_of(error)
+            if message and len(message) > _HUGE_BYTES:
+                await take_turn()
+                started_s = perf_counter()
+                gc.collect()
+                await asyncio.sleep(perf_counter() - started_s)  # It could not give way midway.
         del message  # gRPC keeps what `abort` raises, and so this frame, in a cycle.
         return await context.abort(code, details)
 
