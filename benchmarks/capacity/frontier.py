@@ -11,12 +11,10 @@ import argparse
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
-from unittest.mock import patch
 
 import numpy as np
 
 from benchmarks.common import print_markdown
-from policies.capacity.burst import headroom, policy, states
 from policies.capacity.catalog import load_capacity_policy
 from policies.capacity.elastic import ElasticTrace, Outcome, run
 from policies.capacity.terms import Terms
@@ -24,7 +22,7 @@ from sim.b_model import short_jobs
 from sim.compiled import Floats
 
 JOBS = 5000
-TUNING_SEEDS, JUDGED_SEEDS = range(100, 103), range(10)
+TUNING_SEEDS, JUDGED_SEEDS = range(100, 103), range(10, 20)
 STUDENT_T = 2.262
 BUDGETS = (1.3, 1.6, 2.0, 2.5, 3.0)
 """Node-hours, over those that the tasks use."""
@@ -32,15 +30,6 @@ TARGETS = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.2, 1.4, 1.7, 2.0, 3.0)
 COOL_DOWNS_S = (0, 60, 120, 180, 300, 480, 720, 1200)
 PRICES = (0.3, 1, 2, 4, 8, 16, 40, 100, 400)
 """Of delay, as multiples of the default."""
-ABLATIONS = {
-    "A state's mean load for its Gittins index": patch.object(
-        states, "gittins_indices", lambda transitions, rewards, discount: rewards
-    ),
-    "No confidence bound": patch.object(states, "confidence_bound", lambda *visits: 0.0),
-    "Q-learning with no look-ahead": patch.object(headroom, "DISCOUNT", 0.0),
-    "One label": patch.object(policy, "label", lambda index: "unknown"),
-    "No idle time-out": patch.object(policy.IdleRelease, "keep", lambda _, now_s, needed: needed),
-}
 
 Setting = tuple[str, float]
 """A capacity policy's name, and one of PRICES."""
@@ -93,7 +82,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("policies", nargs="*", default=["burst", "dqn"])
     parser.add_argument("--burst-index", type=float, default=0.7)
-    parser.add_argument("--ablate", action="store_true", help="burst, with each part left out")
     given = parser.parse_args()
     tuning, judged = (
         [ElasticTrace.of(short_jobs(seed, given.burst_index, JOBS), Terms()) for seed in seeds]
@@ -108,9 +96,6 @@ def main() -> None:
         yield "`reactive`", *cells(reactive)
         for name in given.policies:
             yield f"`{name}`", *cells(judge([(name, price) for price in PRICES]), reactive)
-        for name, ablation in ABLATIONS.items() if given.ablate else ():
-            with ablation:
-                yield name, *cells(judge([("burst", price) for price in PRICES]), reactive)
 
     print_markdown(["Node-hours over the floor", *(f"{budget}x" for budget in BUDGETS)], rows())
 

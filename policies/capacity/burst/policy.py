@@ -20,7 +20,7 @@ from sim.compiled import TINY
 # In readings.
 _LATEST, _USUAL = 2, 30
 _REVIEW_EVERY = 16
-_LABEL_HALF_LIFE = 360
+_HALF_LIFE = 360
 
 _NEGLIGIBLE = 0.05
 """Nodes. Less headroom than this is none, so that an unused cluster can shrink to nothing."""
@@ -38,7 +38,7 @@ class Burst:
         self._terms = terms
         self._boot_s = max(terms.boot_s, TINY)
         boot_in_intervals = terms.boot_s / terms.interval_s
-        self._meter = BurstMeter(_LABEL_HALF_LIFE * terms.interval_s, terms.interval_s)
+        self._meter = BurstMeter(_HALF_LIFE * terms.interval_s, terms.interval_s)
         self._unmetered: list[tuple[float, float]] = []
         self._experience = _Experience(BurstStates(), Headroom(boot_in_intervals))
         self._by_label: dict[Label, _Experience] = {"unknown": self._experience}
@@ -50,7 +50,8 @@ class Burst:
         """Each reading's choice and load, back to the one whose nodes have just been of use."""
         self._readings = self._jobs = 0
         self._read_s = math.inf
-        self._latest_load = self._usual_load = self._demand = self._headroom = 0.0
+        self._latest_load = self._usual_load = self._peak_load = 0.0
+        self._demand = self._headroom = 0.0
 
     def want(self, reading: Reading) -> float:
         choice = self._observe(reading)
@@ -77,6 +78,7 @@ class Burst:
         self._demand += reading.arrived
         self._latest_load += (load - self._latest_load) / min(self._readings, _LATEST)
         self._usual_load += (load - self._usual_load) / min(self._readings, _USUAL)
+        self._peak_load = max(load, self._peak_load * 0.5 ** (1 / _HALF_LIFE))
         self._unmetered += [(reading.now_s, work) for work in works or [0.0]]
         if self._readings % _REVIEW_EVERY == 0:
             self._review()
@@ -84,7 +86,8 @@ class Burst:
         usual = max(self._usual_load, _NEGLIGIBLE)
         state = state_of(self._latest_load / usual)
         prospect = self._usual_load * self._experience.states.prospects[state]
-        choice = Choice(state, usual, prospect * MULTIPLES)
+        # A few readings from a burst's onset would teach it to expect ten times more of the same.
+        choice = Choice(state, usual, (prospect * MULTIPLES).clip(max=self._peak_load))
         self._recent.append((choice, load))
         return choice
 

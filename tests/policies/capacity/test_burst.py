@@ -103,3 +103,12 @@ def test_a_wide_job_gets_its_nodes_on_top_of_those_that_stay_busy():
     )
 
     assert load_capacity_policy("burst", Terms()).want(reading) == 25
+
+
+def test_a_burst_that_grows_from_a_cold_start_is_not_extrapolated():
+    policy = load_capacity_policy("burst", DEAR)
+
+    for minute, nodes in enumerate([1, 1, 2, 4, 10, 20, 40, 40, 40]):
+        arrived_work = np.full(nodes, 60.0)
+        reading = QUIET._replace(now_s=60.0 * minute, arrived=nodes, arrived_work=arrived_work)
+        assert policy.want(reading) <= nodes
