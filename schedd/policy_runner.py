@@ -49,3 +49,6 @@ class PolicyRunner:
         except TimeoutError:
             self._overrun_returned = returned
             return self._late
+        except asyncio.CancelledError:  # Spark gives up just before the default budget is spent.
+            self._overrun_returned = returned
+            raise

@@ -214,6 +214,22 @@ def test_a_policy_that_hangs_is_overruled_and_not_asked_again_meanwhile():
     assert metric(scheduler, "schedd_fallbacks_total", reason="timeout") == 2
 
 
+def test_a_policy_that_hangs_is_overruled_though_its_client_gives_up_first():
+    release, calls = threading.Event(), []
+    scheduler = serving(lambda plan: calls.append(plan) or release.wait(), policy_budget_s=600)
+
+    def impatiently(request):
+        return asyncio.run(asyncio.wait_for(scheduler.sync(request), 0.05))
+
+    try:
+        with pytest.raises(TimeoutError):
+            impatiently(whole_state(submitted("job")))
+        assert impatiently(changes(2)).plan.policy == "srpt"
+        assert len(calls) <= 1
+    finally:
+        release.set()
+
+
 def test_a_policy_that_overran_is_asked_again_once_it_has_returned():
     release = threading.Event()
     scheduler = serving(lambda plan: release.wait() and plan, policy_budget_s=0.2)
