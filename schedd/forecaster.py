@@ -145,10 +145,12 @@ class Forecaster:
         """One of its forecasts, after which it goes to the back of the line."""
         wanted = self._wanted[peer]
         if board := next(iter(wanted), None):
-            done = wanted.pop(board)
+            # It serves all who asked, or a poller's ever new connections would pile up here.
+            answered = [line.pop(board) for line in self._wanted.values() if board in line]
             if board.is_stale:
                 await self._replace_forecast(board)
-            done.set_result(None)
+            for done in answered:
+                done.set_result(None)
         del self._wanted[peer]
         if wanted:
             self._wanted[peer] = wanted

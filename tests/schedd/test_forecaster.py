@@ -12,6 +12,7 @@ from policies.guard import enforce
 from policies.pipeline import assess
 from schedd import forecaster
 from schedd.scheduler import Options, Scheduler
+from schedd.turns import Peer, calling
 from schedd.v1 import scheduler_pb2 as pb
 from tests.builders import Altered, changes, progressed, stage, submitted, whole_state
 
@@ -95,6 +96,26 @@ def test_once_its_cpu_is_spent_a_question_gets_the_last_forecast_until_that_expi
         assert "share of CPU" in scheduler.explain("", "small").no_forecast
 
     asyncio.run(scenario())
+
+
+def test_one_forecast_of_a_busy_cluster_answers_all_who_wait_for_it(monkeypatch):
+    made = []
+    monkeypatch.setattr(forecaster, "forecast", lambda *a: made.append(a) or forecast(*a))
+    monkeypatch.setattr(forecaster.Board, "is_stale", True)
+    scheduler = Scheduler(Options("fifo", policy_budget_s=600))
+
+    async def ask(connection):
+        with calling(Peer("host", str(connection))):
+            await scheduler.refresh_forecasts()
+
+    async def scenario():
+        for cluster in "abc":
+            await scheduler.sync(whole_state(*JOBS, cluster=cluster))
+        await asyncio.gather(*map(ask, range(20)))
+
+    asyncio.run(scenario())
+
+    assert len(made) == 3
 
 
 def test_a_job_with_no_forecast_is_told_why(monkeypatch):
