@@ -1,5 +1,6 @@
 """What the scheduler keeps for one cluster between its calls."""
 
+import time
 from dataclasses import dataclass, field
 
 from policies.pipeline import Failure, Fault, Planner
@@ -25,6 +26,8 @@ class Connection:
     session: str | None = None
     sequence: int = 0
     heard_at_s: float = 0.0
+    posted_at_s: float = 0.0
+    """When the board last changed. A call that is refused is heard, but posts nothing."""
     response: pb.SyncResponse | None = None
     board: Board | None = None
     fault: Fault | None = None
@@ -44,4 +47,4 @@ class Connection:
 
     def post(self, premises: Premises) -> None:
         self.board = self.board or Board(premises)
-        self.board.premises = premises
+        self.board.premises, self.posted_at_s = premises, time.monotonic()

@@ -344,7 +344,7 @@ class Scheduler:
             state = connection.state
             if connection.board and not state.is_replay:
                 view = connection.board.standing.view
-                yield Report(name, state.group, connection.heard_at_s, view, state.cluster)
+                yield Report(name, state.group, connection.posted_at_s, view, state.cluster)
 
     def _observed_clusters(self) -> Iterator[tuple[ClusterState, str, Standing]]:
         for name, connection in self._connections.items():

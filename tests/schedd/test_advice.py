@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 
 import pytest
 from typer.testing import CliRunner
@@ -325,3 +326,22 @@ def test_a_tenant_gets_its_own_advice_alone_and_a_restart_leaves_none(tmp_path):
         daemon.start()
         assert advice_for("reader") == {}
         assert "schedd_advised_nodes{" not in daemon.get("/metrics")
+
+
+def test_calls_that_are_refused_do_not_pass_for_fresh_input(monkeypatch):
+    monotonic, waited_s = time.monotonic, []
+    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + sum(waited_s))
+    scheduler = Scheduler(Options("fifo", capacity=Capacity(Watcher(), TERMS)))
+
+    def is_held_after(request, wait_s):
+        scheduler.advice.follow(time.monotonic())
+        waited_s.append(wait_s)
+        with suppress(InputError):
+            asyncio.run(scheduler.sync(request))
+        scheduler.advice.follow(time.monotonic())
+        return scheduler.advice.advice()[0].held
+
+    asyncio.run(scheduler.sync(whole_state(*job("a", 20))))
+    assert not is_held_after(whole_state(*job("a", 20), sequence=2), 60)
+    assert is_held_after(whole_state(*job("a", -1), sequence=3), 60)
+    assert not is_held_after(whole_state(*job("a", 20), sequence=3), 1)
