@@ -24,12 +24,12 @@ from schedd.core.wire import write_plan
 from schedd.forecaster import Board, Forecaster, Premises
 from schedd.history.keeper import History
 from schedd.metrics import Metrics, source_label
-from schedd.modes import MODE_NAMES, WIRE_MODES
+from schedd.modes import WIRE_MODES
 from schedd.policy_runner import QUICK_STAGES, PolicyRunner
 from schedd.quota import Quota
 from schedd.security.tenants import tenant_of
-from schedd.settings import EVERY_CLUSTER, Overrides, Setting, Settings, weights_named
-from schedd.shelf import Shelf
+from schedd.settings import Setting
+from schedd.switchboard import Switchboard
 from schedd.turns import Locks, current_peer, in_turns, take_turn
 from schedd.v1 import scheduler_pb2 as pb
 from sim.compiled import KernelCache
@@ -69,24 +69,20 @@ class Scheduler:
         self._locks, self._quota = Locks(), Quota()
         self._fallback = load_policy("srpt")
         self._own_orders = {name: load_policy(name) for name in ("fifo", "oldest-task")}
+        folder = options.state_dir
+        settings_path = folder / settings.FILE_NAME if folder and options.stores_settings else None
+        defaults = Setting(options.mode, options.policy)
+        self.switchboard = Switchboard(defaults, settings_path, options.load)
         self.forecaster = Forecaster()
-        self.metrics = Metrics(self._observed_clusters, self._observed_models)
+        self.metrics = Metrics(self._observed_clusters, self.switchboard.models)
         self.advice = AdviceDesk(options.capacity, self._reports)
         self.metrics.registry.register(self.advice)
 
-        folder = options.state_dir
-        settings_path = folder / settings.FILE_NAME if folder and options.stores_settings else None
-        self._settings = Settings(Setting(options.mode, options.policy), settings_path)
-        self._settings_changes = 0
-        self._log_overrides()
-        self._shelf = Shelf(options.load)
-        self._shelf.policies[options.policy] = options.load(options.policy)
-        self._shelf.stock(self._settings.policies())
         history_path = folder / history.FILE_NAME if folder else None
         self._history = History(history_path, self.metrics.lost_jobs.inc)
         failing = self.metrics.storage_failing.labels
         failing("history").set_function(lambda: self._history.is_failing)
-        failing("settings").set_function(lambda: self._settings.is_failing)
+        failing("settings").set_function(lambda: self.switchboard.is_failing)
         failing("log").set_function(logs.is_failing)
         failing("kernels").set_function(lambda: KernelCache.failing)
 
@@ -131,7 +127,7 @@ class Scheduler:
     async def recover_storage(self) -> None:
         """Call it now and then, to store what the disk would not take."""
         logs.recover()
-        self._settings.recover()
+        self.switchboard.recover()
         await self._history.recover()
 
     async def refresh_forecasts(self, cluster: str = "") -> None:
@@ -161,60 +157,7 @@ class Scheduler:
 
     def settings(self) -> list[pb.Settings]:
         groups = {name: connection.state.group for name, connection in self._connections.items()}
-        listed = []
-        for name in sorted({EVERY_CLUSTER, *groups, *self._settings.overrides}):
-            mode, policy = self._settings.of(name, groups.get(name, EVERY_CLUSTER))
-            listed.append(pb.Settings(cluster=name, mode=WIRE_MODES[mode], policy=policy))
-        return listed
-
-    def mode_of(self, cluster: str) -> str:
-        return self._settings.of(cluster).mode
-
-    @property
-    def overrides(self) -> Overrides:
-        return self._settings.overrides
-
-    def adopt_overrides(self, overrides: Overrides) -> None:
-        """Obey what `schedd mode` set on another replica. srpt answers while a policy loads."""
-        if overrides != self._settings.overrides:
-            for _, name, digest in weights_named(overrides) - weights_named(self.overrides):
-                self._shelf.expect(name, digest)
-            self._settings.overrides = overrides
-            self._settings_changes += 1
-            self._log_overrides()
-        self._shelf.stock_in_background(self._settings.policies())
-
-    async def update_settings(self, request: pb.UpdateSettingsRequest) -> None:
-        """A policy that is named is read anew; the old one answers until then.
-
-        Raises OSError if the change is in force but could not be stored.
-        """
-        check_names(request, "cluster", "policy")
-        if request.cluster and request.cluster not in self.overrides:
-            limits.OVERRIDES.check(len(self.overrides.keys() - {EVERY_CLUSTER}) + 1)
-        changes = {}
-        if request.mode:
-            if request.mode not in MODE_NAMES:
-                raise InputError(f"unknown mode {request.mode}")
-            changes["mode"] = MODE_NAMES[request.mode]
-        if request.policy:
-            changes_before = self._settings_changes
-            policy = await self._shelf.load(request.policy)
-            # Or a slow `mode on --policy P` would undo a `mode off` that came after it.
-            if self._settings_changes != changes_before:
-                raise InputError("the settings changed while the policy was loading; try again")
-            self._shelf.policies[request.policy] = policy
-            changes["policy"] = request.policy
-            if ":" in request.policy:
-                changes["digest"] = self._shelf.digest_of(request.policy)
-        fields = {"cluster": request.cluster} if request.cluster else {}
-        _log.info("settings changed: %s", changes or "reset", extra=fields)
-        self._settings_changes += 1
-        self._settings.update(request.cluster, changes, request.reset)
-
-    def _log_overrides(self) -> None:
-        if self.overrides:
-            _log.info("set by `schedd mode`, over the flags: %s", self.overrides)
+        return self.switchboard.listed(groups)
 
     async def _accept(self, request: pb.SyncRequest) -> Connection | None:
         """Apply the request's events if they are the next ones. None if there is a gap."""
@@ -275,7 +218,7 @@ class Scheduler:
     def _record_ends(self, cluster: str, connection: Connection) -> Generator[None, None, None]:
         state = connection.state
         for ended in state.ended:
-            mode, policy = self._settings.of(cluster, state.group)
+            mode, policy = self.switchboard.of(cluster, state.group)
             ran_under = policy if mode == "on" else state.own_order
             if connection.history.add(cluster, state, ended, ran_under):
                 self.metrics.job_ended(cluster, state, ended)
@@ -284,7 +227,7 @@ class Scheduler:
     async def _respond(self, cluster: str, connection: Connection) -> None:
         started_s = time.perf_counter()
         state = connection.state
-        mode, policy = self._settings.of(cluster, state.group)
+        mode, policy = self.switchboard.of(cluster, state.group)
         view = state.view()
         assess(view.snapshot, connection.history.memory)
         response = pb.SyncResponse(mode=WIRE_MODES[mode])
@@ -309,7 +252,7 @@ class Scheduler:
     async def _decide(
         self, cluster: str, connection: Connection, view: View, name: str
     ) -> Decision:
-        policy, proposal = await connection.propose(self._shelf, name, view.snapshot)
+        policy, proposal = await connection.propose(self.switchboard.shelf, name, view.snapshot)
         guarded = policy.guarded if self._options.guarded is None else self._options.guarded
         guard = self._options.guard._replace(enabled=guarded)
         settle = partial(connection.planner.settle, view.snapshot, policy, proposal, guard)
@@ -326,7 +269,7 @@ class Scheduler:
         return decision
 
     def _quick_to_simulate(self, name: str) -> Policy:
-        policy = self._shelf.policies.get(name)
+        policy = self.switchboard.shelf.policies.get(name)
         return policy if isinstance(policy, Builtin) else self._fallback
 
     def _boards(self, cluster: str) -> list[Board]:
@@ -349,12 +292,5 @@ class Scheduler:
     def _observed_clusters(self) -> Iterator[tuple[ClusterState, str, Standing]]:
         for name, connection in self._connections.items():
             if connection.board:
-                mode = self._settings.of(name, connection.state.group).mode
+                mode = self.switchboard.of(name, connection.state.group).mode
                 yield connection.state, mode, connection.board.standing
-
-    def _observed_models(self) -> Iterator[tuple[str, str]]:
-        in_use = {
-            self._settings.of(name).policy for name in (EVERY_CLUSTER, *self._settings.overrides)
-        }
-        for name in sorted(in_use & self._shelf.policies.keys()):
-            yield name, self._shelf.digest_of(name)

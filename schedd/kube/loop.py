@@ -67,7 +67,7 @@ class ReleaseLoop:
 
     @property
     def enforcing(self) -> bool:
-        return self.started.is_set() and self._scheduler.mode_of(CLUSTER) == "on"
+        return self.started.is_set() and self._scheduler.switchboard.of(CLUSTER).mode == "on"
 
     def is_healthy(self) -> bool:
         return time.monotonic() < self._passed_at_s + HUNG_AFTER_S
@@ -128,7 +128,7 @@ class ReleaseLoop:
 
     def _release(self, now_s: float) -> None:
         # The off switch does not wait for a new plan, which may be slow or fail.
-        self._dispatcher.enforcing = self._scheduler.mode_of(CLUSTER) == "on"
+        self._dispatcher.enforcing = self._scheduler.switchboard.of(CLUSTER).mode == "on"
         if self._scheduler.advice.capacity:
             self._dispatcher.advised_nodes = self._scheduler.advice.nodes_for(CLUSTER) or 0
         releases = self._dispatcher.decide(now_s, self._writer.unwritten)

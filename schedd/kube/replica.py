@@ -42,7 +42,7 @@ class Replica:
     def __init__(self, api: Api, namespace: str, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         self._lease = Lease(api, namespace, replica_name())
-        self._settings = SharedSettings(api, namespace, scheduler.adopt_overrides)
+        self._settings = SharedSettings(api, namespace, scheduler.switchboard.adopt)
 
     def leads(self) -> bool:
         return self._lease.is_held()
@@ -60,4 +60,4 @@ class Replica:
             tasks.create_task(self._lease.run(progress_s))
 
     async def share_settings(self) -> None:
-        await self._settings.store(self._scheduler.overrides)
+        await self._settings.store(self._scheduler.switchboard.overrides)

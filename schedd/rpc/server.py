@@ -92,7 +92,7 @@ class _Service(pb_grpc.SchedulerServiceServicer):
         self, request: pb.UpdateSettingsRequest, context: Context
     ) -> pb.UpdateSettingsResponse:
         try:
-            await self._scheduler.update_settings(request)
+            await self._scheduler.switchboard.update(request)
             if self._share_settings:
                 await self._share_settings()
         except OSError as error:

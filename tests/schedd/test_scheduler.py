@@ -29,7 +29,7 @@ def sync(scheduler, request):
 
 
 def update(scheduler, **change):
-    asyncio.run(scheduler.update_settings(pb.UpdateSettingsRequest(**change)))
+    asyncio.run(scheduler.switchboard.update(pb.UpdateSettingsRequest(**change)))
 
 
 def order(response):

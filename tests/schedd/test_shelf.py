@@ -52,7 +52,7 @@ def test_each_cluster_has_its_own_instance_until_it_or_the_policy_goes():
         await scheduler.sync(changes(2, cluster="a"))
         assert [each.plans for each in (counting, *counting.instances)] == [0, 2, 1]
 
-        await scheduler.update_settings(change(cluster="a", policy="fifo"))
+        await scheduler.switchboard.update(change(cluster="a", policy="fifo"))
         await scheduler.sync(changes(3, cluster="a"))
         assert closes() == [1, 0]
 
@@ -83,11 +83,11 @@ def test_calls_are_answered_while_a_policy_loads_and_a_later_off_wins(slow):
 
     async def scenario():
         switch = asyncio.create_task(
-            scheduler.update_settings(change(mode=pb.MODE_ON, policy="fifo"))
+            scheduler.switchboard.update(change(mode=pb.MODE_ON, policy="fifo"))
         )
         await asyncio.sleep(0)
         assert (await scheduler.sync(whole_state(submitted("job")))).plan.policy == "decima"
-        await scheduler.update_settings(change(mode=pb.MODE_OFF))
+        await scheduler.switchboard.update(change(mode=pb.MODE_OFF))
         release.set()
         with pytest.raises(InputError, match="changed while the policy was loading"):
             await switch
@@ -100,7 +100,7 @@ def test_another_replicas_mode_holds_at_once_and_its_policy_once_loaded(slow):
     scheduler, release = slow
 
     async def scenario():
-        scheduler.adopt_overrides({"": {"mode": "shadow", "policy": "fifo"}})
+        scheduler.switchboard.adopt({"": {"mode": "shadow", "policy": "fifo"}})
         response = await scheduler.sync(whole_state(submitted("job")))
         assert (response.mode, response.plan.policy) == (pb.MODE_SHADOW, "srpt")
         release.set()
@@ -118,7 +118,7 @@ def test_naming_a_model_again_reads_it_anew_and_a_bad_file_leaves_the_old_one(tm
     path.write_bytes(b"half a file")
 
     with pytest.raises(InputError, match=r"model\.safetensors"):
-        asyncio.run(scheduler.update_settings(change(policy=f"decima:{path}")))
+        asyncio.run(scheduler.switchboard.update(change(policy=f"decima:{path}")))
 
     response = asyncio.run(scheduler.sync(whole_state(submitted("job"))))
     assert response.plan.policy == f"decima:{path}"
@@ -136,8 +136,8 @@ def test_a_standby_reads_a_model_anew_when_the_leader_does_and_only_then(tmp_pat
 
     async def after_a_new_file(**fields):
         WEIGHTS.save(path, WEIGHTS.load(path) + 1, {})
-        await leader.update_settings(change(**fields))
-        standby.adopt_overrides(settings.decode(settings.encode(leader.overrides)))
+        await leader.switchboard.update(change(**fields))
+        standby.switchboard.adopt(settings.decode(settings.encode(leader.switchboard.overrides)))
         await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
         assert digest(standby) == digest(leader)
         return digest(standby)

@@ -126,7 +126,7 @@ def test_jobs_that_wait_are_stored_at_a_stop_and_the_oldest_are_lost_first(tmp_p
 
 def test_a_switch_holds_on_a_full_disk_and_is_stored_when_room_returns(tmp_path):
     def switch(mode):
-        asyncio.run(served.scheduler.update_settings(pb.UpdateSettingsRequest(mode=mode)))
+        asyncio.run(served.scheduler.switchboard.update(pb.UpdateSettingsRequest(mode=mode)))
 
     def stored_mode():
         return json.loads((tmp_path / "settings.json").read_text())["clusters"][""]["mode"]
@@ -135,7 +135,7 @@ def test_a_switch_holds_on_a_full_disk_and_is_stored_when_room_returns(tmp_path)
         switch(pb.MODE_SHADOW)
         with full_disk(), pytest.raises(OSError, match="too large"):
             switch(pb.MODE_OFF)
-        assert (served.scheduler.mode_of("any"), stored_mode()) == ("off", "shadow")
+        assert (served.scheduler.switchboard.of("any").mode, stored_mode()) == ("off", "shadow")
         assert served.is_failing("settings")
 
         served.recover()

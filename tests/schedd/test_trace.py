@@ -151,7 +151,7 @@ def test_what_is_left_out_is_counted_and_a_group_can_be_asked_for(record, tmp_pa
 
 def test_only_jobs_that_ran_under_the_commonest_policy_are_compared(record):
     record(whole_state(*whole_run("before", 0, 0, 1)))
-    asyncio.run(record.scheduler.update_settings(pb.UpdateSettingsRequest(mode=pb.MODE_ON)))
+    asyncio.run(record.scheduler.switchboard.update(pb.UpdateSettingsRequest(mode=pb.MODE_ON)))
 
     workload = record(changes(2, *whole_run("1", 2, 2, 3), *whole_run("2", 4, 4, 5)))
 

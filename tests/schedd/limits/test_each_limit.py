@@ -355,11 +355,11 @@ def test_a_client_that_fills_the_daemon_is_refused_and_another_is_not(daemon, st
 
 def test_settings_are_limited_but_those_that_exist_can_be_changed():
     scheduler = Scheduler(Options())
-    scheduler.adopt_overrides({str(n): {"mode": "on"} for n in range(limits.OVERRIDES.most - 1)})
+    scheduler.switchboard.adopt({str(n): {"mode": "on"} for n in range(limits.OVERRIDES.most - 1)})
 
     def switch_off(cluster):
         request = pb.UpdateSettingsRequest(cluster=cluster, mode=pb.MODE_OFF)
-        asyncio.run(scheduler.update_settings(request))
+        asyncio.run(scheduler.switchboard.update(request))
 
     switch_off("last")
     with pytest.raises(limits.FullError, match="settings of their own"):
