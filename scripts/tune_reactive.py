@@ -11,12 +11,15 @@ from policies.capacity.terms import Terms
 from policies.capacity.tuning import best_reactives
 
 DELAY_PRICES = (1e-5, 3e-5, 1e-4, 3e-4, 1e-3)
+HIGHEST_TARGET = 1.0
+"""A queue saves a little on brief, narrow jobs, and wastes much where wide ones wait for room."""
 KINDS = 4 * [bursts_episode] + [batch_episode, queries_episode]
 
 if __name__ == "__main__":
     traces = [kind(Terms(), seed) for seed, kind in enumerate(KINDS, FIRST_SEED)]
     rows = []
-    for price, rule in zip(DELAY_PRICES, best_reactives(traces, DELAY_PRICES), strict=True):
+    rules = best_reactives(traces, DELAY_PRICES, HIGHEST_TARGET)
+    for price, rule in zip(DELAY_PRICES, rules, strict=True):
         terms = Terms(delay_price=price)
         rows.append(
             {

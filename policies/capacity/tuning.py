@@ -59,7 +59,7 @@ def best_reactive(traces: Sequence[ElasticTrace]) -> Reactive:
 
 
 def best_reactives(
-    traces: Sequence[ElasticTrace], delay_prices: Iterable[float]
+    traces: Sequence[ElasticTrace], delay_prices: Iterable[float], highest_target: float = math.inf
 ) -> Iterator[Reactive]:
     """The same for each price. The rule does not see prices, so one run serves them all."""
     terms = traces[0].terms
@@ -74,6 +74,8 @@ def best_reactives(
 
     def cost(priced: Terms, target: int, cool_down: int) -> float:
         if not (0 <= target < len(TARGETS) and 0 <= cool_down < len(COOL_DOWNS_IN_INTERVALS)):
+            return math.inf
+        if TARGETS[target] > highest_target:
             return math.inf
         return sum(math.log(priced.cost(*use) + TINY) for use in uses(target, cool_down))
 

@@ -72,7 +72,7 @@ class Capacity(gymnasium.Env[Floats32, int]):
 
     def _observation(self) -> Floats32:
         *metrics, arrived_work = self._episode.reading[1:]
-        return np.array([*metrics, sum(arrived_work.tolist())], np.float32)  # type: ignore[union-attr]
+        return np.array([*metrics, sum(arrived_work.tolist())], np.float32)
 
     def _totals(self) -> Info:
         outcome = self._episode.outcome()

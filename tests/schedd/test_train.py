@@ -74,18 +74,19 @@ def test_a_model_that_has_not_changed_does_not_beat_the_shipped_one(train):
 
 
 def test_dqn_is_fine_tuned_under_the_terms_given_and_judged(train, tmp_path, monkeypatch):
+    monkeypatch.setattr("policies.capacity.dqn.calibration.EPISODES", 1)
     monkeypatch.setattr("policies.capacity.dqn.recipe.FIRST_TRANSITIONS", 0)
     monkeypatch.setattr("policies.capacity.dqn.recipe.TRANSITIONS_IN_A_STEP", 100)
     with (tmp_path / "bursts.yaml").open("w") as file:
         native.write(short_jobs(0, jobs=200, span_s=7200), file)
 
     _, said, _ = train("bursts.yaml --policy dqn --node-price 3 --delay-price 0 --steps 0")
-    _, out, _ = train("bursts.yaml --policy dqn --node-price 3 --delay-price 0 --steps 1 --json")
-    status, _, error = train("bursts.yaml --policy dqn --steps 2")
+    _, out, _ = train("bursts.yaml --policy dqn --node-price 3 --delay-price 0 --steps 2 --json")
+    status, _, error = train("bursts.yaml --policy dqn --steps 3")
 
     assert "It cannot be told from the shipped model: cost +0.0%" in said
     verdict = json.loads(out)
-    assert (verdict["weights"], verdict["steps"]) == ("dqn.safetensors", 1)
+    assert (verdict["weights"], verdict["steps"]) == ("dqn.safetensors", 2)
     assert [row["policy"] for row in verdict["results"]] == ["new", "shipped", "reactive"]
     assert all(row["cost"] == pytest.approx(3 * row["node_hours"]) for row in verdict["results"])
     assert verdict["beats_reactive"] == (verdict["change_from_reactive"]["high"] < 0)

@@ -24,7 +24,7 @@ def factors_of(layers: Layers, states: Tensor) -> Tensor:
     """[state, item], from [state, feature]."""
 
     def affine(name: str, inputs: Tensor) -> Tensor:
-        weights, biases = layers[name].split([inputs.shape[-1], 1])
+        weights, biases = torch.split(layers[name], [inputs.shape[-1], 1])
         return torch.nn.functional.linear(inputs, weights.T, biases[0])
 
     signal = states[:, :HISTORY]
@@ -40,7 +40,7 @@ def factors_of(layers: Layers, states: Tensor) -> Tensor:
 
 def layers_of(weights: Tensor) -> Layers:
     shapes = WEIGHTS.shapes
-    parts = weights.split([rows * columns for rows, columns in shapes.values()])
+    parts = torch.split(weights, [rows * columns for rows, columns in shapes.values()])
     return {name: part.view(shapes[name]) for name, part in zip(shapes, parts, strict=True)}
 
 
@@ -61,7 +61,7 @@ class Learner:
         targets = _tensor(transitions["cost"]) + _tensor(transitions["discount"]) * ahead
 
         self._adam.param_groups[0]["lr"] = learning_rate
-        batches = (column.split(BATCH) for column in (states, bills, weights, targets))
+        batches = (torch.split(column, BATCH) for column in (states, bills, weights, targets))
         for state, bill, weight, target in zip(*batches, strict=True):
             gap, factors = _gaps(self._online, state, bill)
             loss = torch.nn.functional.huber_loss(weight * gap, weight * target, delta=LARGE_ERROR)

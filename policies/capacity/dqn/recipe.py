@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from policies.capacity.dqn import calibration
 from policies.capacity.dqn.courses import Course
 from policies.capacity.dqn.experience import Replay, play
 from policies.capacity.dqn.learner import BATCH, Learner
@@ -88,8 +89,7 @@ def train(
     if path.exists():
         progress = Progress.load(path, settings)
     learner, replay = Learner(progress.online, progress.target), Replay()
-    # Weights that have been trained already must not be shaken as hard as new ones.
-    head_start = 0 if np.array_equal(start, untrained(seed)) else SHIPPED_STEPS
+    is_fine_tuning = not np.array_equal(start, untrained(seed))
 
     episodes = course.validation
     by_rule = log_costs([run(trace, Reactive.shipped(trace.terms)) for trace in episodes])
@@ -103,17 +103,31 @@ def train(
             progress.best = weights
         WEIGHTS.save(out, progress.best, recipe | {"steps": step, "kept": progress.kept.step})
 
+    def calibrate(random: np.random.Generator, until_s: float) -> None:
+        drawn = [course.draw(random) for _ in range(calibration.EPISODES)]
+        weights = calibration.calibrated(start, drawn, lambda: time.monotonic() < until_s)
+        progress.online[:] = progress.target[:] = weights
+
+    def learn(random: np.random.Generator) -> None:
+        enough = max(FIRST_TRANSITIONS, replay.added + TRANSITIONS_IN_A_STEP)
+        while replay.added < enough:
+            replay.add(play(course.draw(random), progress.target, random))
+        # Weights that have been trained already must not be shaken as hard as new ones.
+        age = progress.steps + (SHIPPED_STEPS if is_fine_tuning else 0)
+        rate = LEARNING_RATE / (1 + age / HALVED_AT_STEP)
+        learner.learn(replay.sample(UPDATES_IN_A_STEP * BATCH, random), rate)
+
     if not progress.validations:
         validate()
     while budget.spent(progress.steps, progress.spent_s) < 1:
         started_s, random = time.monotonic(), np.random.default_rng([seed, progress.steps])
-        enough = max(FIRST_TRANSITIONS, replay.added + TRANSITIONS_IN_A_STEP)
-        while replay.added < enough:
-            replay.add(play(course.draw(random), progress.target, random))
-        rate = LEARNING_RATE / (1 + (head_start + progress.steps) / HALVED_AT_STEP)
-        learner.learn(replay.sample(UPDATES_IN_A_STEP * BATCH, random), rate)
+        calibrates = is_fine_tuning and progress.steps == 0
+        if calibrates:
+            calibrate(random, started_s + budget.seconds / 2)
+        else:
+            learn(random)
         progress.steps += 1
-        if progress.steps % STEPS_BETWEEN_VALIDATIONS == 0:
+        if calibrates or progress.steps % STEPS_BETWEEN_VALIDATIONS == 0:
             validate()
         progress.spent_s += time.monotonic() - started_s
         progress.save(path, settings)

@@ -8,8 +8,10 @@ import pytest
 
 from policies.capacity.catalog import load_capacity_policy
 from policies.capacity.dqn import courses, experience
+from policies.capacity.dqn.calibration import calibrated
 from policies.capacity.dqn.features import HISTORY, METRICS, STATE
 from policies.capacity.dqn.network import KERNEL, SHIPPED, WEIGHTS, factors_of
+from policies.capacity.dqn.policy import Dqn
 from policies.capacity.elastic import ElasticTrace, Episode, run
 from policies.capacity.rules import Reactive
 from policies.capacity.terms import Terms
@@ -146,15 +148,32 @@ def test_training_validation_and_the_verdict_share_no_job():
     assert len(held_out) == 150
 
 
+def fearing_spare_nodes(weights):
+    """Seven times too much."""
+    WEIGHTS.split(weights)["factors"][-1, 3] += 2.0
+    return weights
+
+
+def test_calibration_repairs_a_wrong_factor_unless_time_is_up():
+    start, trace = fearing_spare_nodes(WEIGHTS.load(SHIPPED)), bursty(jobs=200, delay_price=1e-3)
+
+    repaired = calibrated(start, [trace], lambda: True)
+
+    before, after = (run(trace, Dqn(each, trace.terms)).cost for each in (start, repaired))
+    assert after < 0.9 * before
+    assert calibrated(start, [trace], lambda: False) is start
+
+
 @pytest.mark.slow
-def test_training_improves_on_its_start_and_resumes(torch, tmp_path, monkeypatch):
+def test_q_learning_improves_on_its_start_and_resumes(torch, tmp_path, monkeypatch):
     from policies.capacity.dqn import recipe
 
-    monkeypatch.setattr(recipe, "FIRST_TRANSITIONS", 1000)
-    monkeypatch.setattr(recipe, "TRANSITIONS_IN_A_STEP", 200)
-    trace, start, out = bursty(delay_price=1e-3), recipe.untrained(0), tmp_path / "dqn"
-    WEIGHTS.split(start)["factors"][-1, 3] = 2.0  # It fears spare nodes seven times too much.
-    course = replace(courses.of_traces([trace]), validation=[bursty(1, delay_price=1e-3)])
+    start, out = fearing_spare_nodes(recipe.untrained(0)), tmp_path / "dqn"
+    monkeypatch.setattr(recipe, "untrained", lambda _: start)
+    monkeypatch.setattr(recipe, "FIRST_TRANSITIONS", 600)
+    monkeypatch.setattr(recipe, "TRANSITIONS_IN_A_STEP", 100)
+    training, validation = (bursty(seed, delay_price=1e-3) for seed in range(2))
+    course = courses.Course("", lambda _: training, [validation], [])
 
     recipe.train(course, start, Budget(steps=4), out)
     resumed = recipe.train(course, start, Budget(steps=8), out)
