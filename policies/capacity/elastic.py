@@ -176,9 +176,10 @@ class Episode:
     def _run_until(self, nodes: int, until_s: float) -> None:
         if nodes > self._rows:
             self._show_rows(min(2 * nodes + 2, self._terms.max_nodes))
-        self.reading: Reading = self._step(
+        figures, first, stop = self._step(
             self._world, self._fleet, self._scheduler, nodes, float(until_s)
         )
+        self.reading = Reading._make((*figures, self._scheduler.works[first:stop]))
         self.is_over: bool
         self.is_over, self.node_s, self.busy_s, self.delay_s, *_ = self._fleet.bill.item(0)
 

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from policies.builtin import propose
-from policies.capacity.reading import Reading, job_in_nodes, take_reading
+from policies.capacity.reading import job_in_nodes, take_reading
 from policies.guard import Guard, enforce
 from policies.memory import learn
 from policies.pipeline import assess
@@ -27,8 +27,14 @@ class Scheduler(NamedTuple):
 
 
 @kernel
-def step(world: World, fleet: Fleet, scheduler: Scheduler, nodes: int, until_s: float) -> Reading:
-    """Ask for this many nodes, and run until that time or the last job's end."""
+def step(
+    world: World, fleet: Fleet, scheduler: Scheduler, nodes: int, until_s: float
+) -> tuple[tuple[float, ...], int, int]:
+    """Ask for this many nodes, and run until that time or the last job's end.
+
+    Returns a reading but for its last field, and the range of jobs that arrived. To return a named
+    tuple or an array, Numba runs Python code, and crashes if Ctrl-C interrupts that.
+    """
     clock, bill = world.clock[0], fleet.bill[0]
     first_arrival = clock.arrived
     resize_fleet(world, fleet, nodes)
@@ -45,7 +51,7 @@ def step(world: World, fleet: Fleet, scheduler: Scheduler, nodes: int, until_s: 
     arrived = 0.0
     for serial in range(first_arrival, clock.arrived):
         arrived += scheduler.demands[serial]
-    return Reading(*seen[:-2], arrived, scheduler.works[first_arrival : clock.arrived])
+    return (*seen[:-2], arrived), first_arrival, clock.arrived
 
 
 @subkernel

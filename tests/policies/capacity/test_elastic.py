@@ -1,5 +1,6 @@
 import math
 import random
+import sys
 from dataclasses import replace
 from functools import partial
 
@@ -220,3 +221,16 @@ def test_the_bill_is_that_of_a_plain_count(seed, monkeypatch):
     expected = plain_node_seconds(outcome.timeline.nodes, launches, sizes, trace.terms)
     assert outcome.node_hours * 3600 == pytest.approx(expected)
     assert outcome.waits_s.tolist() == (launches["launch_s"] - np.arange(40) * 2).tolist()
+
+
+def test_a_step_runs_none_of_numbas_python_in_which_ctrl_c_would_crash():
+    episode, modules = Episode(trace_of(one_stage_job("", 0.0, 1, 600.0)), 1), set()
+
+    sys.setprofile(lambda frame, *_: modules.add(frame.f_globals["__name__"].partition(".")[0]))
+    try:
+        episode.step(1)
+    finally:
+        sys.setprofile(None)
+
+    assert "policies" in modules
+    assert "numba" not in modules
