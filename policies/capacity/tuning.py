@@ -16,6 +16,8 @@ from sim.compiled import TINY
 TARGETS = (0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.25, 1.5, 2, 3, 4, 6, 10)
 COOL_DOWNS_IN_INTERVALS = (0, 1, 2, 3, 5, 8, 12, 20, 30, 60, 120, 240)
 SWEEP_RATIO = 0.8
+SWEEP_FROM = 1000
+"""Or from higher, if that pays. Every node slows a run, even one that is never used."""
 
 
 def run_named(trace: ElasticTrace, name: str) -> Outcome:
@@ -42,7 +44,10 @@ def best_static(trace: ElasticTrace) -> Static:
     def cost(nodes: int) -> float:
         return outcome(nodes).cost if least <= nodes <= terms.max_nodes else math.inf
 
-    best = nodes = terms.max_nodes
+    nodes = min(max(least, SWEEP_FROM), terms.max_nodes)
+    while nodes < terms.max_nodes and cost(nodes) < cost(nodes // 2):
+        nodes = min(2 * nodes, terms.max_nodes)
+    best = nodes
     while nodes > least and outcome(nodes).delay_cost + outcome(nodes).floor <= cost(best):
         nodes = max(least, int(SWEEP_RATIO * nodes))
         best = min(best, nodes, key=cost)

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from policies.capacity import tuning
 from policies.capacity.advisor import Advisor
 from policies.capacity.catalog import load_capacity_policy
 from policies.capacity.elastic import ElasticTrace, run
@@ -13,6 +14,8 @@ from policies.capacity.terms import Terms
 from policies.capacity.tuning import best_reactive, best_static
 from sim.b_model import short_jobs
 from sim.errors import InputError
+from sim.workload import Workload
+from tests.builders import one_stage_job
 
 
 def reading(**fields):
@@ -82,6 +85,19 @@ def test_tuning_follows_the_price_of_delay():
     assert run(dear, replace(for_dear)).cost < run(dear, replace(for_cheap)).cost
 
 
+@pytest.mark.parametrize("tasks", [3, 2500])
+def test_under_a_vast_maximum_the_sweep_tries_no_size_far_above_the_best(tasks, monkeypatch):
+    tried = []
+    monkeypatch.setattr(
+        tuning, "run", lambda trace, policy: tried.append(policy.nodes) or run(trace, policy)
+    )
+    workload = Workload("", [one_stage_job("", 0.0, tasks, 600.0)])
+    terms = Terms(max_nodes=1_000_000, node_slots=1, delay_price=1.0)
+
+    assert best_static(ElasticTrace.of(workload, terms)) == Static(tasks)
+    assert max(tried) <= 8000
+
+
 def test_policies_take_their_constants_by_name():
     assert load_capacity_policy("static:8", Terms()) == Static(8)
     assert load_capacity_policy("reactive:.8,5m", Terms()) == Reactive(0.8, 300)
@@ -92,6 +108,8 @@ def test_policies_take_their_constants_by_name():
     [
         ("srpt", "choose from static"),
         ("static:-1", "as in static:8"),
+        ("static:1001", "held to 0 to 1,000 nodes"),
+        ("reactive:80,5m", "not a percentage"),
         ("reactive:0,5m", "its target utilisation"),
         ("reactive:1,soon", "not a duration"),
         ("dqn:/nowhere", "/nowhere: cannot be read as dqn weights"),
