@@ -10,11 +10,25 @@ from typing import Any
 import gymnasium
 
 
-def _capacity(trace: str | os.PathLike[str] | None = None, **arguments: Any) -> Any:
+def _capacity(
+    trace: str | os.PathLike[str] | None = None,
+    profiles: str | os.PathLike[str] | None = None,
+    columns: str | None = None,
+    **arguments: Any,
+) -> Any:
+    """The trace is read, and put on nodes, as `schedd autoscale` does it."""
     from policies.envs.capacity import Capacity
     from schedd.traces import read_trace
+    from schedd.whatif.autoscaling import on_nodes
+    from schedd.whatif.scenario import Changes
+    from sim.traces.profiles import read_profiles
 
-    return Capacity(None if trace is None else read_trace(Path(trace)), **arguments)
+    if trace is None:
+        return Capacity(None, **arguments)
+    dags = read_profiles(Path(profiles)) if profiles else None
+    workload = read_trace(Path(trace), dags, columns)
+    in_slots = Changes(slots=1) if "node_slots" in arguments else Changes()
+    return Capacity(on_nodes(workload, None, in_slots), **arguments)
 
 
 gymnasium.register("schedd/Capacity-v0", _capacity)

@@ -8,14 +8,14 @@ import typer
 
 from policies.capacity.terms import Terms
 from schedd.cli import flags
-from schedd.cli.capacity_flags import TermsFlags
+from schedd.cli.capacity_flags import ElasticFlags
 from schedd.cli.cluster_flags import Load, MoveDelay
 from schedd.cli.output import check_outputs, print_json, print_notes, print_table, writing
 from schedd.cli.panels import with_panels
 from schedd.cli.simulate import Report
 from schedd.cli.simulate_output import working_on
 from schedd.cli.workloads import Columns
-from sim.errors import InputError, located
+from sim.errors import located
 
 HEADINGS = {
     "policy": "policy",
@@ -34,13 +34,6 @@ Policies = Annotated[
     list[str] | None,
     typer.Option(help="static, reactive, dqn or burst; repeat it to compare. Default: all."),
 ]
-NodeShape = Annotated[
-    str | None,
-    typer.Option(
-        help="A node's resources, as in cpu=16,memory=64Gi. Default: the file's largest.",
-        metavar="NAME=AMOUNT,...",
-    ),
-]
 
 
 @dataclass(frozen=True)
@@ -55,11 +48,10 @@ class PowerFlags:
 @with_panels
 def autoscale(
     file: Path,
-    limits: TermsFlags,
+    limits: ElasticFlags,
     power: PowerFlags,
     policy: Policies = None,
     report: Report = None,
-    node: NodeShape = None,
     move_delay: MoveDelay = None,
     load: Load = 1.0,
     profiles: flags.Profiles = None,
@@ -71,7 +63,6 @@ def autoscale(
     from policies.capacity.catalog import NAMES, load_capacity_policy
     from schedd.traces import read_trace
     from schedd.whatif.autoscaling import Comparison, on_nodes
-    from schedd.whatif.clusters import resources_in
     from schedd.whatif.scenario import Changes
     from sim.traces.profiles import read_profiles
 
@@ -81,11 +72,7 @@ def autoscale(
     for name in policies:
         if name != "static":
             load_capacity_policy(name, terms)
-    if node is not None and limits.node_slots:
-        raise InputError("give --node or --node-slots, not both")
-    with located(f"--node {node!r}"):
-        shape = None if node is None else resources_in(node)
-    changes = Changes(limits.node_slots, move_delay_s=move_delay, load=load)
+    shape, changes = limits.shape(), Changes(limits.node_slots, move_delay_s=move_delay, load=load)
 
     workload = read_trace(file, read_profiles(profiles) if profiles else None, columns)
     with located(file):

@@ -1,4 +1,4 @@
-"""The flags with which `autoscale` and `serve` describe a cluster that can be resized."""
+"""The flags with which `autoscale`, `train` and `serve` describe a cluster that can be resized."""
 
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Annotated, ClassVar
@@ -7,10 +7,11 @@ import typer
 
 from policies.capacity.terms import MOST_NODES, Terms
 from schedd.cli import flags
-from sim.errors import InputError
+from sim.errors import InputError, located
 
 if TYPE_CHECKING:
     from schedd.advice.desk import Capacity
+    from sim.cluster import Resources
 
 SHORTEST_INTERVAL_S = 1.0
 
@@ -25,7 +26,7 @@ class TermsFlags:
     max_nodes: Annotated[
         int | None,
         typer.Option(
-            help="The most nodes to run. On Kubernetes, it turns on elastic mode.",
+            help="The most nodes to run. For serve on Kubernetes, it turns on elastic mode.",
             min=1,
             max=MOST_NODES,
             show_default=str(Terms.max_nodes),
@@ -47,7 +48,7 @@ class TermsFlags:
             show_default=str(Terms.node_slots),
         ),
     ] = None
-    node_price: Annotated[float, typer.Option(help="For an hour of a node.", min=0)] = (
+    node_price: Annotated[float, typer.Option(help="For an hour of a node.", min=1e-9)] = (
         Terms.node_price
     )
     delay_price: Annotated[float, typer.Option(help="For a second that a job waits.", min=0)] = (
@@ -66,6 +67,29 @@ class TermsFlags:
             node_price=self.node_price,
             delay_price=self.delay_price,
         )
+
+
+@dataclass(frozen=True)
+class ElasticFlags(TermsFlags):
+    """For a trace, whose nodes need not be those that it ran on."""
+
+    node: Annotated[
+        str | None,
+        typer.Option(
+            help="A node's resources, as in cpu=16,memory=64Gi. Default: the file's largest.",
+            metavar="NAME=AMOUNT,...",
+        ),
+    ] = None
+
+    def shape(self) -> "Resources | None":
+        from schedd.whatif.clusters import resources_in
+
+        if self.node is None:
+            return None
+        if self.node_slots:
+            raise InputError("give --node or --node-slots, not both")
+        with located(f"--node {self.node!r}"):
+            return resources_in(self.node)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from schedd.cli import flags
-from schedd.cli.capacity_flags import TermsFlags
+from schedd.cli.capacity_flags import ElasticFlags
 from schedd.cli.cluster_flags import Load, MoveDelay, Nodes, Slots, Told, knowledge_from
 from schedd.cli.output import check_outputs
 from schedd.cli.panels import with_panels
@@ -38,7 +38,7 @@ class ModelName(StrEnum):
 
 @with_panels
 def train(
-    capacity: TermsFlags,
+    capacity: ElasticFlags,
     files: Annotated[list[Path] | None, typer.Argument(metavar="[FILE]...")] = None,
     policy: Annotated[
         ModelName, typer.Option(help="decima orders work, and dqn advises how many nodes to run.")
@@ -86,7 +86,7 @@ def train(
     check_outputs([out], inputs)
     if not os.access(out.parent, os.W_OK):
         raise InputError(f"{out}: cannot be written: its folder is read-only")
-    if not inputs and (changes != Changes() or knowledge or columns or capacity != TermsFlags()):
+    if not inputs and (changes != Changes() or knowledge or columns or capacity != ElasticFlags()):
         raise InputError("those flags describe a trace; give its FILE, or --profiles")
     allowed = recipe.Budget(seconds=FINE_TUNING_S) if inputs else None
     if steps is not None or budget is not None:
@@ -95,14 +95,21 @@ def train(
     if policy == ModelName.DQN:
         if objective != ObjectiveName.JCT or ray_address:
             raise InputError("--objective and --ray-address are for decima alone")
+        if slots or nodes:
+            raise InputError(
+                "dqn sizes the cluster; give one node's size, by --node or --node-slots"
+            )
         if not importlib.util.find_spec("torch"):
             raise InputError('dqn learns with torch: in a clone, run pip install ".[train]"')
         from schedd.cli.train_dqn import train_dqn
 
-        traces = elastic_traces_from(files, profiles, columns, changes, told, capacity.terms())
+        changes = Changes(capacity.node_slots, move_delay_s=move_delay, load=load)
+        traces = elastic_traces_from(
+            files, profiles, columns, capacity.shape(), changes, told, capacity.terms()
+        )
         train_dqn(traces, allowed, out, seed, as_json)
         return
-    if capacity != TermsFlags():
+    if capacity != ElasticFlags():
         raise InputError("the capacity flags need --policy dqn")
 
     if inputs:

@@ -12,10 +12,11 @@ from policies.capacity.terms import Terms
 from policies.training import courses
 from schedd.cli.output import cell
 from schedd.traces import read_trace
+from schedd.whatif.autoscaling import on_nodes
 from schedd.whatif.clusters import largest
 from schedd.whatif.scenario import Changes, Scenario
-from schedd.whatif.setup import knowledge_for
-from sim.cluster import Cluster
+from schedd.whatif.setup import check_knowledge, knowledge_for
+from sim.cluster import Resources
 from sim.engine import Knowledge
 from sim.errors import InputError, located
 from sim.traces.profiles import read_profiles
@@ -52,6 +53,7 @@ def elastic_traces_from(
     files: Sequence[Path],
     profiles: Path | None,
     columns: str | None,
+    shape: Resources | None,
     changes: Changes,
     knowledge: Knowledge | None,
     terms: Terms,
@@ -60,12 +62,10 @@ def elastic_traces_from(
     for path, workload in _workloads(files, profiles, columns):
         with located(path):
             check_long_enough(workload)
-            pool = Cluster.of_slots(terms.node_slots)  # Only a node's shape counts.
-            workload = replace(workload, cluster=workload.cluster or pool)
-            scenario = changes.of_load(changes.of_cluster(workload))
-            trace = ElasticTrace.of(replace(scenario.workload, cluster=scenario.cluster), terms)
+            trace = ElasticTrace.of(on_nodes(workload, shape, changes), terms)
             if knowledge is not None:
-                trace = replace(trace, knowledge=knowledge_for(scenario, knowledge))
+                check_knowledge(trace.script, knowledge)
+                trace = replace(trace, knowledge=knowledge)
         _note(path, f"{len(workload.jobs):,} jobs; the latest quarter is held out")
         traces.append(trace)
     return traces

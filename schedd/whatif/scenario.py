@@ -89,7 +89,7 @@ def _in_slots(workload: Workload) -> Workload:
     dags = {job.dag for job in workload.jobs}
     if all(stage.resources.keys() == {SLOTS} for dag in dags for stage in dag.stages):
         return workload
-    assumption = "With --slots, a task takes a slot for each core, and other resources are ignored."
+    assumption = "A task takes a slot for each core, and other resources are ignored."
     return replace(
         workload,
         jobs=[replace(job, dag=convert(job.dag)) for job in workload.jobs],

@@ -136,13 +136,17 @@ def set_up(name: str, workload: Workload, question: Question) -> Setup:
     return setup if wanted or as_today in contenders else replace(setup, baseline=None)
 
 
+def check_knowledge(script: Script, chosen: Knowledge) -> None:
+    if chosen == Knowledge.DECLARED and not script.stages["estimate_s"].any():
+        raise InputError("it declares no estimates, so --knowledge cannot be declared")
+
+
 def knowledge_for(scenario: Scenario, chosen: Knowledge | None) -> Knowledge:
     """By default, what a scheduler could have known."""
-    declares = scenario.script.stages["estimate_s"].any()
-    if chosen == Knowledge.DECLARED and not declares:
-        raise InputError("it declares no estimates, so --knowledge cannot be declared")
     if chosen is not None:
+        check_knowledge(scenario.script, chosen)
         return chosen
+    declares = scenario.script.stages["estimate_s"].any()
     # The daemon takes estimates as hints, so its history is replayed in the same way.
     if declares and scenario.workload.format != history.FORMAT:
         return Knowledge.DECLARED

@@ -1,3 +1,5 @@
+import json
+
 import gymnasium
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from policies.catalog import load_policy
 from policies.envs.capacity import ADD, REMOVE, WAIT
 from policies.simulation import simulate
 from sim.errors import InputError
+from tests.sim.traces.test_sequence import PROFILE
 
 DAG, PACKING = "schedd.envs:schedd/DagScheduling-v0", "schedd.envs:schedd/Packing-v0"
 CAPACITY = "schedd.envs:schedd/Capacity-v0"
@@ -98,6 +101,28 @@ def test_bad_arguments_are_refused():
         gymnasium.make(PACKING, load=0)
     with pytest.raises(InputError, match="jobs must be a positive whole number"):
         gymnasium.make(DAG, jobs=2.5)
+
+
+CORES = "version: 1\njobs: [{name: a, stages: [{id: a, duration: 9, resources: {cpu: 6}}]}]\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "nodes"),
+    [
+        (CORES, {}, 1.5),
+        (CORES, {"node_slots": 2}, 3),
+        ("job,arrival_s\nq1,0\n", {"profiles": "profiles.json"}, 0.75),
+        ("7,0,0,9,6\n", {"columns": "id,submit,start,end,cpus"}, 1.5),
+    ],
+)
+def test_capacity_takes_what_autoscale_does(text, arguments, nodes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "trace").write_text(text)
+    (tmp_path / "profiles.json").write_text(json.dumps([PROFILE]))
+
+    observation, _ = gymnasium.make(CAPACITY, trace="trace", **arguments).reset(seed=0)
+
+    assert observation[3] == nodes
 
 
 def test_capacitys_rewards_add_up_to_the_bill_of_a_trace(tmp_path):

@@ -11,7 +11,7 @@ from schedd.cli import main
 from sim.b_model import short_jobs
 from sim.cluster import Cluster
 from sim.traces import native
-from sim.workload import Workload
+from sim.workload import Dag, Job, Stage, Workload
 from tests.builders import one_stage_job
 from tests.support import ROOT, SCHEDD, wait_until
 
@@ -94,6 +94,20 @@ def test_dqn_is_fine_tuned_under_the_terms_given_and_judged(train, tmp_path, mon
     assert "other data or settings" in error
 
 
+@pytest.mark.parametrize(
+    ("flags", "node"), [("", [4]), ("--node-slots 8", [8]), ("--node cpu=16,gpu=1", [16, 1])]
+)
+def test_dqn_learns_on_the_nodes_that_autoscale_judges(train, tmp_path, monkeypatch, flags, node):
+    given, dag = [], Dag((Stage("0", 9.0, resources={"cpu": 2}),))
+    monkeypatch.setattr("schedd.cli.train_dqn.train_dqn", lambda traces, *_: given.extend(traces))
+    with (tmp_path / "cores.json").open("w") as file:
+        native.write(Workload("", [Job(str(at), at, dag) for at in range(200)]), file)
+
+    train(f"cores.json --policy dqn {flags}")
+
+    assert [trace.node.size.tolist() for trace in given] == [node]
+
+
 def test_a_killed_run_carries_on(train, tmp_path, monkeypatch):
     checkpoint = tmp_path / "killed.checkpoint"
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
@@ -119,6 +133,7 @@ def test_a_killed_run_carries_on(train, tmp_path, monkeypatch):
         ("--slots 4", "give its FILE"),
         ("--policy dqn --boot 1m", "give its FILE"),
         ("trace.yaml --boot 1m", "the capacity flags need --policy dqn"),
+        ("trace.yaml --policy dqn --slots 9", "by --node or --node-slots"),
         ("trace.yaml --policy dqn --objective tail", "for decima alone"),
         ("trace.yaml --policy dqn", "trace.yaml: dqn needs 200 jobs to learn from; it has 80"),
     ],
