@@ -12,6 +12,7 @@ from sim.b_model import short_jobs
 from sim.cluster import Cluster
 from sim.traces import native
 from sim.workload import Dag, Job, Stage, Workload
+from tests import surface
 from tests.builders import one_stage_job
 from tests.support import ROOT, SCHEDD, wait_until
 
@@ -86,6 +87,7 @@ def test_dqn_is_fine_tuned_under_the_terms_given_and_judged(train, tmp_path, mon
 
     assert "It cannot be told from the shipped model: cost +0.0%" in said
     verdict = json.loads(out)
+    surface.assert_kept("dqn", surface.json_keys("train ", verdict))
     assert (verdict["weights"], verdict["steps"]) == ("dqn.safetensors", 2)
     assert [row["policy"] for row in verdict["results"]] == ["new", "shipped", "reactive"]
     assert all(row["cost"] == pytest.approx(3 * row["node_hours"]) for row in verdict["results"])
