@@ -61,8 +61,9 @@ def elastic_traces_from(
     traces = []
     for path, workload in _workloads(files, profiles, columns):
         with located(path):
-            check_long_enough(workload)
-            trace = ElasticTrace.of(on_nodes(workload, shape, changes), terms)
+            workload = on_nodes(workload, shape, changes)
+            check_long_enough(workload, terms)
+            trace = ElasticTrace.of(workload, terms)
             if knowledge is not None:
                 check_knowledge(trace.script, knowledge)
                 trace = replace(trace, knowledge=knowledge)

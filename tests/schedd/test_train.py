@@ -103,11 +103,14 @@ def test_dqn_learns_on_the_nodes_that_autoscale_judges(train, tmp_path, monkeypa
     given, dag = [], Dag((Stage("0", 9.0, resources={"cpu": 2}),))
     monkeypatch.setattr("schedd.cli.train_dqn.train_dqn", lambda traces, *_: given.extend(traces))
     with (tmp_path / "cores.json").open("w") as file:
-        native.write(Workload("", [Job(str(at), at, dag) for at in range(200)]), file)
+        native.write(Workload("", [Job(str(at), 60 * at, dag) for at in range(200)]), file)
 
     train(f"cores.json --policy dqn {flags}")
+    status, _, error = train(f"cores.json --policy dqn --load 10 {flags}")
 
     assert [trace.node.size.tolist() for trace in given] == [node]
+    assert status == 2
+    assert "cores.json: dqn needs arrivals over 100 intervals" in error
 
 
 def test_a_killed_run_carries_on(train, tmp_path, monkeypatch):

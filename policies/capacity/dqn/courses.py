@@ -20,6 +20,7 @@ from sim.workload import Workload
 
 LEAST_JOBS, MOST_JOBS = 200, 3000
 """Of a trace, and of one episode from it."""
+LEAST_INTERVALS = 100
 PIECES = 10
 """The episodes that each trace gives to validation, and again to the verdict."""
 FIRST_SEED = 10_000
@@ -67,9 +68,15 @@ def of_traces(traces: Sequence[ElasticTrace], held_out: float = 0.25) -> Course:
     return Course(f"traces {digest.hexdigest()[:12]}", draw, validation, verdict)
 
 
-def check_long_enough(workload: Workload) -> None:
+def check_long_enough(workload: Workload, terms: Terms) -> None:
     if len(workload.jobs) < LEAST_JOBS:
         raise InputError(f"dqn needs {LEAST_JOBS} jobs to learn from; it has {len(workload.jobs)}")
+    intervals = (workload.jobs[-1].arrival_s - workload.jobs[0].arrival_s) / terms.interval_s
+    if intervals < LEAST_INTERVALS:
+        raise InputError(
+            f"dqn needs arrivals over {LEAST_INTERVALS} intervals to learn from; these span "
+            f"{int(intervals)} of {terms.interval_s:g} s. Give a longer trace or a shorter interval"
+        )
 
 
 def _pieces(trace: ElasticTrace, start: int, stop: int) -> list[ElasticTrace]:

@@ -22,11 +22,14 @@ from policies.training.checkpoint import reading_checkpoint, write_checkpoint
 from policies.training.recipe import Budget
 from policies.weights import digest_of
 from sim.compiled import Floats32
+from sim.errors import InputError
 
 SHIPPED_STEPS = 60
 FIRST_TRANSITIONS = 3000
 """Played before any update, and again on resuming, as a checkpoint holds no replay."""
 TRANSITIONS_IN_A_STEP, UPDATES_IN_A_STEP = 400, 30
+MOST_EPISODES_IN_A_STEP = 100
+"""Those of a dense trace are over in a few intervals, and give few transitions."""
 STEPS_BETWEEN_VALIDATIONS = 15
 LEARNING_RATE, HALVED_AT_STEP = 1.5e-3, 30
 
@@ -110,8 +113,12 @@ def train(
 
     def learn(random: np.random.Generator) -> None:
         enough = max(FIRST_TRANSITIONS, replay.added + TRANSITIONS_IN_A_STEP)
-        while replay.added < enough:
+        for _ in range(MOST_EPISODES_IN_A_STEP):
             replay.add(play(course.draw(random), progress.target, random))
+            if replay.added >= enough:
+                break
+        if not replay.added:
+            raise InputError("episodes end too soon for dqn to learn from; give a shorter interval")
         # Weights that have been trained already must not be shaken as hard as new ones.
         age = progress.steps + (SHIPPED_STEPS if is_fine_tuning else 0)
         rate = LEARNING_RATE / (1 + age / HALVED_AT_STEP)

@@ -183,3 +183,14 @@ def test_q_learning_improves_on_its_start_and_resumes(torch, tmp_path, monkeypat
     assert (WEIGHTS.load(out) == resumed.best).all()
     with pytest.raises(InputError, match="other data or settings"):
         recipe.train(course, start, Budget(steps=9), out, seed=1)
+
+
+@pytest.mark.slow
+def test_episodes_too_brief_to_learn_from_are_not_played_for_ever(torch, tmp_path):
+    from policies.capacity.dqn import recipe
+
+    brief = ElasticTrace.of(short_jobs(0, jobs=1, mean_duration_s=1), Terms())
+    course = courses.Course("", lambda _: brief, [brief], [])
+
+    with pytest.raises(InputError, match="give a shorter interval"):
+        recipe.train(course, recipe.untrained(0), Budget(steps=1), tmp_path / "dqn")

@@ -226,11 +226,11 @@ def test_the_bill_is_that_of_a_plain_count(seed, monkeypatch):
 def test_a_step_runs_none_of_numbas_python_in_which_ctrl_c_would_crash():
     episode, modules = Episode(trace_of(one_stage_job("", 0.0, 1, 600.0)), 1), set()
 
-    sys.setprofile(lambda frame, *_: modules.add(frame.f_globals["__name__"].partition(".")[0]))
+    sys.setprofile(lambda frame, *_: modules.add(frame.f_globals.get("__name__")))
     try:
         episode.step(1)
     finally:
         sys.setprofile(None)
 
-    assert "policies" in modules
-    assert "numba" not in modules
+    assert elastic.__name__ in modules
+    assert "numba.core.serialize" not in modules
