@@ -8,15 +8,14 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.capacity.frontier import JOBS, JUDGED_SEEDS, STUDENT_T, outcome
+from benchmarks.capacity.frontier import JUDGED_SEEDS, STUDENT_T, unknown_jobs
 from benchmarks.common import print_markdown
 from policies.capacity.burst import headroom, policy, states
-from policies.capacity.elastic import ElasticTrace
+from policies.capacity.elastic import ElasticTrace, run
 from policies.capacity.terms import Terms
-from sim.b_model import short_jobs
 from sim.compiled import Floats
 
-PRICE = 20
+TERMS = Terms(delay_price=20 * Terms().delay_price)
 ABLATIONS = {
     "A state's mean load for its Gittins index": patch.object(
         states, "gittins_indices", lambda transitions, rewards, discount: rewards
@@ -30,10 +29,10 @@ ABLATIONS = {
 
 
 def rows() -> Iterator[tuple[str, str]]:
-    traces = [ElasticTrace.of(short_jobs(seed, jobs=JOBS), Terms()) for seed in JUDGED_SEEDS]
+    traces = [ElasticTrace.of(unknown_jobs(seed), TERMS) for seed in JUDGED_SEEDS]
 
     def costs() -> Floats:
-        return np.array([outcome(trace, ("burst", PRICE)).cost for trace in traces])
+        return np.array([run(trace, policy.Burst(TERMS)).cost for trace in traces])
 
     whole = costs()
     for name, ablation in ABLATIONS.items():

@@ -1,8 +1,8 @@
 """Mean and p95 wait at equal node-hours, on bursty jobs that are about as short as a boot.
 
-Each policy has a frontier of waits against node-hours. reactive's is the best of a grid of targets
-and cool-downs on the tuning seeds. The others' comes from varying the price of delay. On each
-judged seed, waits are read off each frontier at the same node-hours.
+Each policy has a frontier of waits against node-hours. reactive's is the best of a grid on the
+tuning seeds, without and with a minimum size. The others' comes from varying the price of delay.
+On each judged seed, waits are read off each frontier at the same node-hours.
 
 Run it as `python -m benchmarks.capacity.frontier`.
 """
@@ -10,7 +10,9 @@ Run it as `python -m benchmarks.capacity.frontier`.
 import argparse
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,30 +22,46 @@ from policies.capacity.elastic import ElasticTrace, Outcome, run
 from policies.capacity.terms import Terms
 from sim.b_model import short_jobs
 from sim.compiled import Floats
+from sim.workload import Workload
 
 JOBS = 5000
 TUNING_SEEDS, JUDGED_SEEDS = range(100, 103), range(10, 20)
 STUDENT_T = 2.262
 BUDGETS = (1.3, 1.6, 2.0, 2.5, 3.0)
 """Node-hours, over those that the tasks use."""
-TARGETS = (0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.2, 1.4, 1.7, 2.0, 3.0)
-COOL_DOWNS_S = (0, 60, 120, 180, 300, 480, 720, 1200)
+PLAIN_GRID = [0], (0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 1.2, 1.4, 2.0), (0, 60, 120, 180, 300, 720)
+GRID_WITH_MINIMUM = (2, 4, 6, 9), (0.6, 0.8, 1.0, 1.4), (0, 120, 300)
+"""Minimum sizes, targets and cool-downs."""
 PRICES = (0.3, 1, 2, 4, 8, 16, 40, 100, 400)
 """Of delay, as multiples of the default."""
 
-Setting = tuple[str, float]
-"""A capacity policy's name, and one of PRICES."""
+
+class Setting(NamedTuple):
+    policy: str
+    price: float = 1.0
+    min_nodes: int = 0
 
 
+def unknown_jobs(seed: int, burst_index: float = 0.7) -> Workload:
+    """No job's duration is told: the estimator goes by those that have ended, as it does live."""
+    return replace(short_jobs(seed, burst_index, JOBS), exact=False)
+
+
+@cache
 def outcome(trace: ElasticTrace, setting: Setting) -> Outcome:
-    name, price = setting
-    terms = Terms(delay_price=price * Terms().delay_price)
-    return run(replace(trace, terms=terms), load_capacity_policy(name, terms))
+    terms = Terms(delay_price=setting.price * Terms().delay_price, min_nodes=setting.min_nodes)
+    return run(replace(trace, terms=terms), load_capacity_policy(setting.policy, terms))
 
 
-def reactive_frontier(traces: Sequence[ElasticTrace]) -> list[Setting]:
+def reactive_frontier(
+    traces: Sequence[ElasticTrace], *grids: Sequence[Sequence[float]]
+) -> list[Setting]:
     """The settings that cost least at some price of delay, fewest node-hours first."""
-    grid = [(f"reactive:{target},{wait}", 1.0) for target, wait in product(TARGETS, COOL_DOWNS_S)]
+    grid = [
+        Setting(f"reactive:{target},{cool_down_s}", min_nodes=int(nodes))
+        for axes in grids
+        for nodes, target, cool_down_s in product(*axes)
+    ]
     outcomes = [[outcome(trace, setting) for trace in traces] for setting in grid]
     hours, waits_s = np.mean(
         [[(each.node_hours, each.mean_wait_s) for each in row] for row in outcomes], axis=1
@@ -64,18 +82,17 @@ def waits_at_budgets(trace: ElasticTrace, settings: Sequence[Setting]) -> Floats
     return np.expm1([np.interp(BUDGETS, spent, np.log1p(each), np.nan, np.nan) for each in waits_s])
 
 
-def cells(ours: Floats, theirs: Floats | None = None) -> Iterator[str]:
-    """Of [seed, mean or p95, budget]. A change comes with the 95% interval of paired seeds."""
-    for budget, (mean_s, p95_s) in enumerate(ours.mean(axis=0).T):
-        if np.isnan(mean_s):
-            yield "not reached"
-            continue
-        cell = f"{mean_s:.1f} / {p95_s:.0f}"
-        if theirs is not None:
-            changes = (ours - theirs)[:, 0, budget] / theirs[:, 0, budget].mean()
-            margin = STUDENT_T * changes.std(ddof=1) / np.sqrt(len(changes))
-            cell += f", {changes.mean():+.0%} ±{100 * margin:.0f}"
-        yield cell
+def cells(waits_s: Floats) -> Iterator[str]:
+    """Of [seed, mean or p95, budget]."""
+    for mean_s, p95_s in waits_s.mean(axis=0).T:
+        yield "not reached" if np.isnan(mean_s) else f"{mean_s:.1f} / {p95_s:.0f}"
+
+
+def changes(ours: Floats, theirs: Floats) -> Iterator[str]:
+    """In the mean wait, with the 95% interval of paired seeds."""
+    for each in ((ours - theirs)[:, 0] / theirs[:, 0].mean(axis=0)).T:
+        margin = STUDENT_T * each.std(ddof=1) / np.sqrt(len(each))
+        yield "" if np.isnan(margin) else f"{each.mean():+.0%} ±{100 * margin:.0f}"
 
 
 def main() -> None:
@@ -84,7 +101,7 @@ def main() -> None:
     parser.add_argument("--burst-index", type=float, default=0.7)
     given = parser.parse_args()
     tuning, judged = (
-        [ElasticTrace.of(short_jobs(seed, given.burst_index, JOBS), Terms()) for seed in seeds]
+        [ElasticTrace.of(unknown_jobs(seed, given.burst_index), Terms()) for seed in seeds]
         for seeds in (TUNING_SEEDS, JUDGED_SEEDS)
     )
 
@@ -92,10 +109,15 @@ def main() -> None:
         return np.array([waits_at_budgets(trace, settings) for trace in judged])
 
     def rows() -> Iterator[tuple[str, ...]]:
-        reactive = judge(reactive_frontier(tuning))
-        yield "`reactive`", *cells(reactive)
+        plain = judge(reactive_frontier(tuning, PLAIN_GRID))
+        yield "`reactive`", *cells(plain)
+        floored = judge(reactive_frontier(tuning, PLAIN_GRID, GRID_WITH_MINIMUM))
+        yield "`reactive` with a tuned minimum", *cells(floored)
         for name in given.policies:
-            yield f"`{name}`", *cells(judge([(name, price) for price in PRICES]), reactive)
+            ours = judge([Setting(name, price) for price in PRICES])
+            yield f"`{name}`", *cells(ours)
+            yield "Against `reactive`", *changes(ours, plain)
+            yield "Against that with a minimum", *changes(ours, floored)
 
     print_markdown(["Node-hours over the floor", *(f"{budget}x" for budget in BUDGETS)], rows())
 

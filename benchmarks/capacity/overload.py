@@ -10,14 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.capacity.frontier import JOBS, JUDGED_SEEDS
+from benchmarks.capacity.frontier import JOBS, JUDGED_SEEDS, unknown_jobs
 from benchmarks.common import print_markdown
 from policies.builtin import Builtin, load_builtin
 from policies.capacity.burst.policy import Burst
 from policies.capacity.elastic import ElasticTrace, Outcome, run
 from policies.capacity.rules import Reactive, Static
 from policies.capacity.terms import Terms
-from sim.b_model import short_jobs
 from sim.cluster import SLOTS, Queue
 from sim.workload import Workload
 
@@ -42,7 +41,7 @@ def base_nodes(workload: Workload, window_s: float) -> int:
 
 
 def outcomes(seed: int, window_s: float) -> Iterator[tuple[str, Outcome]]:
-    random, workload = np.random.default_rng([seed, 1]), short_jobs(seed, jobs=JOBS)
+    random, workload = np.random.default_rng([seed, 1]), unknown_jobs(seed)
     queues = random.choice(list(TRAFFIC), JOBS, p=list(TRAFFIC.values())).tolist()
     jobs = [replace(job, queue=queue) for job, queue in zip(workload.jobs, queues, strict=True)]
     base, fifo = base_nodes(workload, window_s), load_builtin("fifo")
@@ -56,10 +55,9 @@ def outcomes(seed: int, window_s: float) -> Iterator[tuple[str, Outcome]]:
     weighted = trace(list(TRAFFIC.values()))
     yield "The base, weighted", run(weighted, Static(base))
     yield "The base, random weights", run(trace(random.uniform(0.1, 1, 4).tolist()), Static(base))
-    yield "`reactive` above it", run(weighted, Reactive.shipped(terms))
+    yield "`reactive:1,0` above it", run(weighted, Reactive(1.0, 0.0))
     yield "`burst` above it", run(weighted, Burst(terms))
     dearer = replace(terms, delay_price=10 * terms.delay_price)
-    yield "`reactive`, delay at 10x the price", run(weighted, Reactive.shipped(dearer))
     yield "`burst`, delay at 10x the price", run(weighted, Burst(dearer))
 
 
