@@ -159,7 +159,7 @@ def test_runs_of_a_job_are_recognised_by_name(one, other, same):
         (names.MIN_AVAILABLE, "0", "whole number"),
         (names.MIN_AVAILABLE, "2.5", "whole number"),
         (names.DAG, "{", "not JSON"),
-        (names.DAG, "[" * 10_000, "not JSON"),
+        (names.DAG, "[" * 10_000, "levels of nesting"),
         (names.DAG, "[]", "JSON object"),
         (names.DAG, {"a": {"task": 1}}, "stage 'a': expected an object"),
         (names.DAG, {"a": {"tasks": True}}, "stage 'a': tasks must be"),
