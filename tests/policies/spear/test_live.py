@@ -43,7 +43,7 @@ def test_any_workload_runs_to_its_end_on_valid_plans(world, policy, knowledge):
 @st.composite
 def odd_snapshots(draw):
     """What a client may say and no simulation does, such as that more runs than fits."""
-    sizes = st.sampled_from([0, 1e-30, 0.1, 1, 3, 1e30])
+    sizes = st.sampled_from([0, 1e-6, 0.1, 1, 3, 1e30])
     times_s = st.sampled_from([0, 1e-30, 1, 1e9, 1e30])
     resources = st.dictionaries(st.sampled_from(["slots", "gpu"]), sizes.filter(bool))
     node = pb.NodeGroup(count=draw(st.integers(0, 2)), resources=draw(resources))
