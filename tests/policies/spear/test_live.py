@@ -51,7 +51,7 @@ def odd_snapshots(draw):
     for job in map(str, range(draw(st.integers(0, 4)))):
         stages, progress = [], []
         for index in range(draw(st.integers(0, 4))):
-            tasks = draw(st.sampled_from([0, 1, 2, 16, 17, 10**9]))
+            tasks = draw(st.sampled_from([0, 1, 2, 16, 17, 2**28]))
             counts = st.sampled_from([0, 0, tasks // 2, tasks])
             parents = [each.id for each in stages if draw(st.booleans())]
             fields = {"parents": parents, "resources": draw(resources), "gang": draw(counts)}
