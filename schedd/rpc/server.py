@@ -143,6 +143,11 @@ class GrpcService:
     ) -> pb.PlanWorkloadResponse:
         return await self.planning.plan(request, context.time_remaining(), context.call.peer)
 
+    async def RouteJob(
+        self, request: pb.RouteJobRequest, context: CallContext
+    ) -> pb.RouteJobResponse:
+        await context.abort(grpc.StatusCode.UNIMPLEMENTED, "this daemon does not route jobs")
+
     @asynccontextmanager
     async def _changing_settings(self, context: CallContext) -> AsyncIterator[None]:
         try:

@@ -2185,3 +2185,70 @@ class CapacityAdvice(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__burst_index) -> _WhichOneofReturnType__burst_index | None: ...
 
 Global___CapacityAdvice: _TypeAlias = CapacityAdvice  # noqa: Y015
+
+@_typing.final
+class RouteJobRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: _builtins.int
+    CLUSTERS_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    WORK_S_FIELD_NUMBER: _builtins.int
+    PATH_S_FIELD_NUMBER: _builtins.int
+    POLICY_FIELD_NUMBER: _builtins.int
+    job: _builtins.str
+    """The id, name or alias under which its cluster will report it. Runs may share a name."""
+    kind: _builtins.str
+    """Equal for jobs of like size, such as runs of one query. Default: `job`."""
+    work_s: _builtins.float
+    """The sum of its tasks' durations, times the slots or cores that each takes. Zero if unknown:
+    it is then learned from the earlier jobs of its kind.
+    """
+    path_s: _builtins.float
+    """How long it would take with any number of slots. It is read only with `work_s`."""
+    policy: _builtins.str
+    """"q-routing", the default, "least-work" or "round-robin"."""
+    @_builtins.property
+    def clusters(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The clusters or groups that could take it. Empty for all of the caller's."""
+
+    def __init__(
+        self,
+        *,
+        job: _builtins.str = ...,
+        clusters: _abc.Iterable[_builtins.str] | None = ...,
+        kind: _builtins.str = ...,
+        work_s: _builtins.float = ...,
+        path_s: _builtins.float = ...,
+        policy: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clusters", b"clusters", "job", b"job", "kind", b"kind", "path_s", b"path_s", "policy", b"policy", "work_s", b"work_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RouteJobRequest: _TypeAlias = RouteJobRequest  # noqa: Y015
+
+@_typing.final
+class RouteJobResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CLUSTER_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    cluster: _builtins.str
+    group: _builtins.str
+    """The cluster's. Unlike a Spark application's id, it outlasts a restart."""
+    def __init__(
+        self,
+        *,
+        cluster: _builtins.str = ...,
+        group: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "group", b"group"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RouteJobResponse: _TypeAlias = RouteJobResponse  # noqa: Y015

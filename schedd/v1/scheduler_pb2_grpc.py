@@ -85,6 +85,11 @@ class SchedulerServiceStub:
                 request_serializer=schedd_dot_v1_dot_scheduler__pb2.GetCapacityAdviceRequest.SerializeToString,
                 response_deserializer=schedd_dot_v1_dot_scheduler__pb2.GetCapacityAdviceResponse.FromString,
                 _registered_method=True)
+        self.RouteJob = channel.unary_unary(
+                '/schedd.v1.SchedulerService/RouteJob',
+                request_serializer=schedd_dot_v1_dot_scheduler__pb2.RouteJobRequest.SerializeToString,
+                response_deserializer=schedd_dot_v1_dot_scheduler__pb2.RouteJobResponse.FromString,
+                _registered_method=True)
 
 
 class SchedulerServiceServicer:
@@ -166,6 +171,14 @@ class SchedulerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RouteJob(self, request, context):
+        """Says which connected cluster should take a job, and counts the job as on its way there. The
+        caller submits it. FAILED_PRECONDITION if none of the clusters is connected.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_SchedulerServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -218,6 +231,11 @@ def add_SchedulerServiceServicer_to_server(servicer, server):
                     servicer.GetCapacityAdvice,
                     request_deserializer=schedd_dot_v1_dot_scheduler__pb2.GetCapacityAdviceRequest.FromString,
                     response_serializer=schedd_dot_v1_dot_scheduler__pb2.GetCapacityAdviceResponse.SerializeToString,
+            ),
+            'RouteJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.RouteJob,
+                    request_deserializer=schedd_dot_v1_dot_scheduler__pb2.RouteJobRequest.FromString,
+                    response_serializer=schedd_dot_v1_dot_scheduler__pb2.RouteJobResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -491,6 +509,33 @@ class SchedulerService:
             '/schedd.v1.SchedulerService/GetCapacityAdvice',
             schedd_dot_v1_dot_scheduler__pb2.GetCapacityAdviceRequest.SerializeToString,
             schedd_dot_v1_dot_scheduler__pb2.GetCapacityAdviceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RouteJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/schedd.v1.SchedulerService/RouteJob',
+            schedd_dot_v1_dot_scheduler__pb2.RouteJobRequest.SerializeToString,
+            schedd_dot_v1_dot_scheduler__pb2.RouteJobResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -63,6 +63,10 @@ class SchedulerServiceStub:
     """Says how many nodes each group of clusters should run. FAILED_PRECONDITION unless the daemon
     was started with --capacity.
     """
+    RouteJob: _grpc.UnaryUnaryMultiCallable[_scheduler_pb2.RouteJobRequest, _scheduler_pb2.RouteJobResponse]
+    """Says which connected cluster should take a job, and counts the job as on its way there. The
+    caller submits it. FAILED_PRECONDITION if none of the clusters is connected.
+    """
 
 @_typing.type_check_only
 class SchedulerServiceAsyncStub(SchedulerServiceStub):
@@ -98,6 +102,10 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     GetCapacityAdvice: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.GetCapacityAdviceRequest, _scheduler_pb2.GetCapacityAdviceResponse]  # type: ignore[assignment]
     """Says how many nodes each group of clusters should run. FAILED_PRECONDITION unless the daemon
     was started with --capacity.
+    """
+    RouteJob: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.RouteJobRequest, _scheduler_pb2.RouteJobResponse]  # type: ignore[assignment]
+    """Says which connected cluster should take a job, and counts the job as on its way there. The
+    caller submits it. FAILED_PRECONDITION if none of the clusters is connected.
     """
 
 class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -191,6 +199,16 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_scheduler_pb2.GetCapacityAdviceResponse, _abc.Awaitable[_scheduler_pb2.GetCapacityAdviceResponse]]:
         """Says how many nodes each group of clusters should run. FAILED_PRECONDITION unless the daemon
         was started with --capacity.
+        """
+
+    @_abc_1.abstractmethod
+    def RouteJob(
+        self,
+        request: _scheduler_pb2.RouteJobRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_scheduler_pb2.RouteJobResponse, _abc.Awaitable[_scheduler_pb2.RouteJobResponse]]:
+        """Says which connected cluster should take a job, and counts the job as on its way there. The
+        caller submits it. FAILED_PRECONDITION if none of the clusters is connected.
         """
 
 def add_SchedulerServiceServicer_to_server(servicer: SchedulerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
