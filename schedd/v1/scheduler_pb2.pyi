@@ -167,6 +167,7 @@ class SyncRequest(_message.Message):
     WHOLE_STATE_FIELD_NUMBER: _builtins.int
     EVENTS_FIELD_NUMBER: _builtins.int
     INCOMPLETE_FIELD_NUMBER: _builtins.int
+    APPLICATION_FIELD_NUMBER: _builtins.int
     cluster: _builtins.str
     """Names the state that this client owns, such as a Spark application's id."""
     session: _builtins.str
@@ -184,6 +185,10 @@ class SyncRequest(_message.Message):
     def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___Event]:
         """Applied in order, all or none. With no events the call just renews the plan."""
 
+    @_builtins.property
+    def application(self) -> Global___Application:
+        """Set in every request of a client whose slots are executors that others compete for."""
+
     def __init__(
         self,
         *,
@@ -194,10 +199,11 @@ class SyncRequest(_message.Message):
         whole_state: Global___ClusterInfo | None = ...,
         events: _abc.Iterable[Global___Event] | None = ...,
         incomplete: _builtins.bool = ...,
+        application: Global___Application | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["whole_state", b"whole_state"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["application", b"application", "whole_state", b"whole_state"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "events", b"events", "incomplete", b"incomplete", "now_s", b"now_s", "sequence", b"sequence", "session", b"session", "whole_state", b"whole_state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["application", b"application", "cluster", b"cluster", "events", b"events", "incomplete", b"incomplete", "now_s", b"now_s", "sequence", b"sequence", "session", b"session", "whole_state", b"whole_state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -210,13 +216,21 @@ class SyncResponse(_message.Message):
     WHOLE_STATE_REQUIRED_FIELD_NUMBER: _builtins.int
     MODE_FIELD_NUMBER: _builtins.int
     PLAN_FIELD_NUMBER: _builtins.int
+    RETIRE_EXECUTORS_FIELD_NUMBER: _builtins.int
+    EXECUTOR_LIMIT_FIELD_NUMBER: _builtins.int
     whole_state_required: _builtins.bool
     """The daemon restarted or missed a request. Nothing was applied: send the whole state."""
     mode: Global___Mode.ValueType
     """The plan is to be followed only in MODE_ON."""
+    executor_limit: _builtins.int
+    """It is to ask its master for no more than this, for as long as it follows the plan."""
     @_builtins.property
     def plan(self) -> Global___Plan:
         """Absent in MODE_OFF."""
+
+    @_builtins.property
+    def retire_executors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The application is to give these executors back, once their tasks and data allow."""
 
     def __init__(
         self,
@@ -224,14 +238,104 @@ class SyncResponse(_message.Message):
         whole_state_required: _builtins.bool = ...,
         mode: Global___Mode.ValueType = ...,
         plan: Global___Plan | None = ...,
+        retire_executors: _abc.Iterable[_builtins.str] | None = ...,
+        executor_limit: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["plan", b"plan"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_executor_limit", b"_executor_limit", "executor_limit", b"executor_limit", "plan", b"plan"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["mode", b"mode", "plan", b"plan", "whole_state_required", b"whole_state_required"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_executor_limit", b"_executor_limit", "executor_limit", b"executor_limit", "mode", b"mode", "plan", b"plan", "retire_executors", b"retire_executors", "whole_state_required", b"whole_state_required"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__executor_limit: _TypeAlias = _typing.Literal["executor_limit"]  # noqa: Y015
+    _WhichOneofArgType__executor_limit: _TypeAlias = _typing.Literal["_executor_limit", b"_executor_limit"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__executor_limit) -> _WhichOneofReturnType__executor_limit | None: ...
+
+Global___SyncResponse: _TypeAlias = SyncResponse  # noqa: Y015
+
+@_typing.final
+class Application(_message.Message):
+    """A cluster that is itself one job of a larger cluster, as a Spark application is."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAMESPACE_FIELD_NUMBER: _builtins.int
+    MASTER_FIELD_NUMBER: _builtins.int
+    SHARED_CORES_FIELD_NUMBER: _builtins.int
+    EXECUTOR_CORES_FIELD_NUMBER: _builtins.int
+    EXECUTOR_SLOTS_FIELD_NUMBER: _builtins.int
+    WANTED_EXECUTORS_FIELD_NUMBER: _builtins.int
+    LEAST_EXECUTORS_FIELD_NUMBER: _builtins.int
+    EXECUTORS_FIELD_NUMBER: _builtins.int
+    ANY_WIDTH_FIELD_NUMBER: _builtins.int
+    namespace: _builtins.str
+    """Its pods are in this namespace of the daemon's Kubernetes cluster, and have the request's
+    `cluster` as their label `spark-app-selector`. A tenant's token must list the namespace.
+    """
+    master: _builtins.str
+    """It shares `shared_cores` with those of its tenant's applications that name this master."""
+    shared_cores: _builtins.int
+    executor_cores: _builtins.int
+    """Of one executor."""
+    executor_slots: _builtins.int
+    wanted_executors: _builtins.int
+    """How many executors it would have if there were room."""
+    least_executors: _builtins.int
+    """How many it keeps. It never gives back its last."""
+    any_width: _builtins.bool
+    """The policy is not to limit its width."""
+    @_builtins.property
+    def executors(self) -> _containers.RepeatedCompositeFieldContainer[Global___Executor]: ...
+    def __init__(
+        self,
+        *,
+        namespace: _builtins.str = ...,
+        master: _builtins.str = ...,
+        shared_cores: _builtins.int = ...,
+        executor_cores: _builtins.int = ...,
+        executor_slots: _builtins.int = ...,
+        wanted_executors: _builtins.int = ...,
+        least_executors: _builtins.int = ...,
+        executors: _abc.Iterable[Global___Executor] | None = ...,
+        any_width: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["master", b"master", "namespace", b"namespace", "runs_on", b"runs_on"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["any_width", b"any_width", "executor_cores", b"executor_cores", "executor_slots", b"executor_slots", "executors", b"executors", "least_executors", b"least_executors", "master", b"master", "namespace", b"namespace", "runs_on", b"runs_on", "shared_cores", b"shared_cores", "wanted_executors", b"wanted_executors"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_runs_on: _TypeAlias = _typing.Literal["namespace", "master"]  # noqa: Y015
+    _WhichOneofArgType_runs_on: _TypeAlias = _typing.Literal["runs_on", b"runs_on"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_runs_on) -> _WhichOneofReturnType_runs_on | None: ...
+
+Global___Application: _TypeAlias = Application  # noqa: Y015
+
+@_typing.final
+class Executor(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    RUNNING_TASKS_FIELD_NUMBER: _builtins.int
+    MAY_RETIRE_FIELD_NUMBER: _builtins.int
+    RETIRING_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    running_tasks: _builtins.int
+    may_retire: _builtins.bool
+    """The application would give it back if asked."""
+    retiring: _builtins.bool
+    """It takes no more tasks, and will leave."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        running_tasks: _builtins.int = ...,
+        may_retire: _builtins.bool = ...,
+        retiring: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "may_retire", b"may_retire", "retiring", b"retiring", "running_tasks", b"running_tasks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___SyncResponse: _TypeAlias = SyncResponse  # noqa: Y015
+Global___Executor: _TypeAlias = Executor  # noqa: Y015
 
 @_typing.final
 class ClusterInfo(_message.Message):
