@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from benchmarks.common import print_markdown
-from benchmarks.spear.live import pipelines
+from benchmarks.spear.families import pipelines
 from schedd.policies.builtin import load_builtin
 from schedd.policies.compiled_run import run_compiled
 from schedd.policies.defaults import DEFAULT_AGEING

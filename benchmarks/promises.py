@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.common import SEEDS, SLOTS, Tpch, change, cluster_of, mean_of, print_markdown
 from benchmarks.spark.profiles import read_profiles
-from benchmarks.spear.live import pipelines
+from benchmarks.spear.families import pipelines
 from schedd.policies.defaults import DEFAULT_AGEING
 from schedd.policies.estimation.memory import learn, new_memory
 from schedd.policies.forecast.ranges import FinishRanges, ForecastErrors

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from schedd.policies.decima.network import decima
-from schedd.policies.decima.weights import SHIPPED, WEIGHTS
+from schedd.policies.decima.policy import decima
+from schedd.policies.decima.weights import load_weights
 from schedd.policies.rules.deadline import edf
 from schedd.policies.rules.easy import easy
 from schedd.policies.rules.fair import weighted_fair
@@ -69,13 +69,18 @@ def load_builtin(name: str) -> Builtin:
     """`name` is one of BUILTIN_NAMES, or `decima:PATH` for other weights than the shipped ones."""
     family, _, path = name.partition(":")
     if family == "decima":
-        return builtin(name, WEIGHTS.load(Path(path).expanduser() if path else SHIPPED))
-    return tuned_rule(name, json.loads(TUNED_CONSTANTS.read_text()).get(name, {}))
+        return builtin(name, load_weights(Path(path).expanduser() if path else None))
+    return tuned_rule(name, _shipped_constants(name))
+
+
+def _shipped_constants(name: str) -> dict[str, float]:
+    return dict(json.loads(TUNED_CONSTANTS.read_text()).get(name, {}))
 
 
 def tuned_rule(name: str, constants: Mapping[str, float]) -> Builtin:
     """The rule with these constants. Those that have none ignore what they are given."""
     if name == "srpt":
+        constants = {**_shipped_constants(name), **constants}
         return builtin(name, (constants[constant] for constant in CONSTANTS))
     if name == "edf":
         return builtin(name, load_builtin("srpt").parameters)

@@ -1,16 +1,20 @@
 """Runs a policy in the simulator."""
 
 import time
+from dataclasses import replace
+from functools import partial
 
 from schedd.policies.builtin import Builtin, load_builtin
 from schedd.policies.compiled_run import compile_run, run_compiled
 from schedd.policies.estimation.memory import learn, new_memory
 from schedd.policies.pipeline import Fault, PlanChecker, assess, attempt, run_stepwise
 from schedd.policies.safety.guard import Guard
+from schedd.policies.spear.policy import Spear
 from schedd.policies.switchback.auto import Auto
 from schedd.sim.compiled import Table
 from schedd.sim.engine import Knowledge, PackedWorkload, World, new_world
 from schedd.sim.errors import InputError
+from schedd.sim.occupancy import occupancy_of
 from schedd.sim.plan import Plan, Policy
 from schedd.sim.results import Results
 from schedd.sim.snapshot import Snapshot
@@ -57,6 +61,8 @@ def run(
 
 def _run_checked(world: World, policy: Policy, guard: Guard, memory: Table) -> Results:
     planner = PlanChecker()
+    if isinstance(policy, Spear):
+        policy = replace(policy, occupancy=partial(occupancy_of, world))
 
     def decide(ended: Snapshot, active: Snapshot) -> Plan:
         learn(memory, ended)

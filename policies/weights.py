@@ -74,6 +74,13 @@ class WeightsFormat:
                 raise InputError(f"its {key} is {found!r}; this schedd reads {expected!r}")
 
 
+def feature_version_in(path: Path) -> str | None:
+    """None if the file cannot be read, of which loading it gives the cause."""
+    with contextlib.suppress(OSError, SafetensorError), safe_open(path, "numpy") as file:  # type: ignore[no-untyped-call,unused-ignore]
+        return dict(file.metadata() or {}).get("feature_version")
+    return None
+
+
 def write_tensors(path: Path, tensors: dict[str, NDArray[Any]], metadata: dict[str, str]) -> None:
     """Replace the file in one step, so that a reader never sees half of it."""
     partial = path.with_name(f".{path.name}.{os.getpid()}")

@@ -3,12 +3,15 @@
 `Plan` in proto/schedd/v1/scheduler.proto defines how it is carried out.
 """
 
+import math
 from typing import NamedTuple, Protocol
 
 from schedd.sim.compiled import COUNT, FLAG, REAL, Floats, Indices, Table, columns
 from schedd.sim.snapshot import Snapshot
 
 UNLIMITED = 2**31 - 1
+SOONEST = -math.inf
+"""As a reservation's time: when some node will first have the room, found anew as tasks end."""
 
 ENTRY = columns(
     stage=COUNT,  # a row of the snapshot

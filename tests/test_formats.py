@@ -47,7 +47,10 @@ def weights_formats():
             yield from (each for each in found if isinstance(each, weights.WeightsFormat))
 
 
-MODELS = {each.model: each for each in weights_formats()}
+MODELS = {
+    f"{each.model}-{weights.FORMAT_VERSION}.{each.feature_version}.safetensors": each
+    for each in weights_formats()
+}
 
 
 def plain(value):
@@ -175,8 +178,10 @@ def test_a_workload_with_pools_and_promises():
 
 DIGESTS = {
     "decima-1.2.safetensors": "c9e0e2a71e09",
+    "decima-1.3.safetensors": "9232a10f0016",
     "deeprm-1.1.safetensors": "1b63510f52ed",
     "dqn-1.1.safetensors": "eca2caf90832",
+    "packing-1.1.safetensors": "d2deb6b9c3ae",
     "placement-1.1.safetensors": "85dad88efd02",
     "spear-1.1.safetensors": "f350c7e18cea",
 }
@@ -184,9 +189,7 @@ DIGESTS = {
 
 @pytest.mark.parametrize("name", DIGESTS)
 def test_weights(name):
-    model = MODELS[name.rpartition("-")[0]]
-
-    assert weights.digest_of(model.load(FIXTURES / name)) == DIGESTS[name]
+    assert weights.digest_of(MODELS[name].load(FIXTURES / name)) == DIGESTS[name]
 
 
 def test_stored_decima_weights_still_mean_what_they_did():
@@ -207,6 +210,30 @@ def test_stored_decima_weights_still_mean_what_they_did():
     limits = [(job.job, job.soft_limit, job.hard_limit) for job in plan.jobs]
     assert limits == [("tiny", 1, 3), ("deep", 31, 0), ("fork", 42, 0), ("wide", 0, 0)]  # 0: none.
     assert [entry.stage for entry in plan.entries if entry.job == "fork"] == ["b", "a"]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("decima-1.2.safetensors", "efcab"), ("decima-1.3.safetensors", "EFBCa")],
+)
+def test_stored_decima_weights_plan_for_mixed_sizes_as_they_did(name, expected):
+    def sized(stage_id, tasks, estimate_s, slots, **fields):
+        return stage(stage_id, tasks, estimate_s, resources={"slots": slots}, **fields)
+
+    jobs = [
+        submitted("one", sized("a", 9, 4.0, 1), sized("b", 2, 9.0, 6), widening=0),
+        submitted("two", sized("c", 3, 7.0, 4), sized("d", 5, 3.0, 2, parents=["c"]), widening=0),
+        submitted("three", sized("e", 4, 6.0, 2, gang=4), sized("f", 7, 2.0, 3), widening=0),
+    ]
+    config = DaemonConfig(f"decima:{FIXTURES / name}", guarded=False, policy_budget_s=600)
+    request = whole_state(*jobs, slots=12, trust_estimates=True)
+
+    plan = asyncio.run(Daemon(config).scheduler.sync(request)).plan
+
+    # In capitals if it has a node reserved.
+    assert (
+        "".join(e.stage.upper() if e.reserves_node else e.stage for e in plan.entries) == expected
+    )
 
 
 def test_a_checkpoint():
@@ -277,10 +304,7 @@ def test_each_version_that_the_code_writes_has_a_fixture_and_each_fixture_a_test
         f"workload-{native.VERSION}.yaml",
         f"checkpoint-{checkpoint.FORMAT_VERSION}.safetensors",
         f"tokens-{tokens.FORMAT_VERSION}.toml",
-        *(
-            f"{model}-{weights.FORMAT_VERSION}.{each.feature_version}.safetensors"
-            for model, each in MODELS.items()
-        ),
+        *MODELS,
     }
     kept = {path.name for path in FIXTURES.iterdir()} - {"README.md"}
     tests = Path(__file__).read_text()

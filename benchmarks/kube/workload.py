@@ -21,7 +21,7 @@ def mixed_jobs(seed: int, count: int, load: float) -> list[Job]:
     span_s = sum(map(_core_seconds, dags)) / (load * NODES * NODE_CPU)
     arrivals_s = (gaps.cumsum() - gaps[0]) / gaps.sum() * span_s
     return [
-        Job(f"dag-{_letters(index)}", float(arrival_s), dag)
+        Job(f"dag-{letters(index)}", float(arrival_s), dag)
         for index, (arrival_s, dag) in enumerate(zip(arrivals_s, dags, strict=True))
     ]
 
@@ -71,6 +71,6 @@ def _dag(random: np.random.Generator) -> Dag:
     return Dag(tuple(stages))
 
 
-def _letters(number: int) -> str:
+def letters(number: int) -> str:
     """Digits would be taken for a run's suffix, and all the jobs for runs of one."""
     return "".join(chr(ord("a") + int(digit)) for digit in str(number))

@@ -1,177 +1,158 @@
 """Inference: stages are embedded from the leaves up, then jobs, then the cluster."""
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 
 from schedd.policies.decima.architecture import (
-    BORROW,
     EMBEDDING,
-    GROW,
-    JOB,
-    JOB_HEAD,
-    JOB_OUTPUTS,
-    JOB_SHORTCUT,
-    KEEP,
     KEY,
-    LIFT,
     MOST_ACTIVATION,
-    RECEIVE,
-    SEND,
-    STAGE_HEAD,
-    STAGE_SHORTCUT,
+    OFFSETS,
+    PACKING_OFFSETS,
+    PACKING_SPREAD,
     STAGE_SPREAD,
+    Block,
+    Offsets,
 )
-from schedd.policies.decima.features import JOB_FEATURES, STAGE_FEATURES, features, width_is_free
-from schedd.policies.estimation.batch_jobs import wide_batch_job_waits
+from schedd.policies.decima.features import JOB_FEATURES, features
+from schedd.policies.decima.packing_features import packing_features
 from schedd.policies.layers import accumulate, dense, put, relu
-from schedd.policies.plans.by_key import as_limit, plan_by_stage, replanned_by
-from schedd.policies.plans.reservation import reserve_for_first_blocked
-from schedd.policies.safety.idle_bound import PATIENCE_IN_MOVES, least_hard_limit
-from schedd.sim.compiled import Floats, Floats32, Row, inlined, kernel, subkernel
-from schedd.sim.plan import Plan
+from schedd.sim.compiled import Floats, Floats32, inlined, kernel, subkernel
 from schedd.sim.snapshot import Snapshot
 
 _SCRATCH = JOB_FEATURES + 2 * EMBEDDING
 
 
-@subkernel
-def decima(snapshot: Snapshot, parameters: Floats32) -> Plan:
-    outputs, stage_keys = forward(snapshot, parameters)
-    job_keys = np.empty(len(outputs))
-    for row in range(len(outputs)):
-        job_keys[row] = outputs[row, KEY]
-    plan = plan_by_stage(snapshot, job_keys, stage_keys)
-    if wide_batch_job_waits(snapshot):
-        reserve_for_first_blocked(snapshot, plan.entries)
+class Pass(NamedTuple):
+    """What one pass through a network reads and writes. Finished stages have zeros."""
 
-    replan_at_s = math.inf
-    for row, job in enumerate(snapshot.jobs):
-        limit = plan.limits[row]
-        if not width_is_free(snapshot, job):
-            _set_limits(snapshot, job, outputs[row], limit)
-        if limit.hard < job.running + job.ready:
-            # Its ready stages should have ended by then. If not, the estimates were wrong.
-            replan_at_s = snapshot.now_s + max(1e-3, PATIENCE_IN_MOVES * snapshot.move_delay_s)
-    return replanned_by(plan, replan_at_s)
-
-
-@inlined
-def _set_limits(snapshot: Snapshot, job: Row, outputs: Floats32, limit: Row) -> None:
-    grow, keep, borrow = math.exp(outputs[GROW]), math.exp(outputs[KEEP]), math.exp(outputs[BORROW])
-    least = (least_hard_limit(snapshot, job) + 0.5) * job.task_share  # The half rounds it up.
-    hard = max(borrow, job.held, least)
-    soft = min(hard, max(grow, min(job.held, keep)))
-    if soft < 1.0:
-        limit.soft = as_limit(soft / job.task_share)
-    if hard < 1.0:
-        limit.hard = as_limit(hard / job.task_share)
+    of_jobs: Floats32
+    of_stages: Floats32
+    jobs: Floats32
+    """[job + 1, EMBEDDING]. The last row is the cluster's."""
+    stages: Floats32
+    job_outputs: Floats32
+    stage_outputs: Floats32
+    job_keys: Floats
+    stage_keys: Floats
+    scratch: Floats32
 
 
 @kernel
 def forward(snapshot: Snapshot, parameters: Floats32) -> tuple[Floats32, Floats]:
     """Returns [job, JOB_OUTPUTS], and each ready stage's key."""
-    job_count, stage_count = len(snapshot.jobs), len(snapshot.stages)
     of_jobs, of_stages = features(snapshot)
-    stages = np.zeros((stage_count, EMBEDDING), np.float32)
-    jobs = np.zeros((job_count + 1, EMBEDDING), np.float32)  # The last row is the cluster's.
-    scratch = np.zeros((3, _SCRATCH), np.float32)
-    outputs, stage_keys = np.zeros((job_count, JOB_OUTPUTS), np.float32), np.zeros(stage_count)
+    found = _new_pass(of_jobs, of_stages, OFFSETS)
+    _run(snapshot, parameters, OFFSETS, STAGE_SPREAD, np.bool_(False), found)
+    return found.job_outputs, found.stage_keys
 
-    _embed_stages(snapshot, parameters, of_stages, stages, scratch)
-    _embed_jobs(snapshot, parameters, of_jobs, stages, jobs, scratch)
-    _score_jobs(parameters, of_jobs, jobs, scratch, outputs)
-    _score_stages(snapshot, parameters, of_stages, stages, jobs, scratch, stage_keys)
-    for row, stage in enumerate(snapshot.stages):
-        stage_keys[row] += outputs[stage.job, KEY]
-    return outputs, stage_keys
+
+@kernel
+def packing_forward(snapshot: Snapshot, parameters: Floats32, looks_ahead: np.bool_) -> Pass:
+    """If it looks ahead, stages that are not yet ready are scored too."""
+    of_jobs, of_stages = packing_features(snapshot)
+    found = _new_pass(of_jobs, of_stages, PACKING_OFFSETS)
+    _run(snapshot, parameters, PACKING_OFFSETS, PACKING_SPREAD, looks_ahead, found)
+    return found
+
+
+@subkernel
+def _new_pass(of_jobs: Floats32, of_stages: Floats32, at: Offsets) -> Pass:
+    jobs, stages = len(of_jobs), len(of_stages)
+    return Pass(
+        of_jobs,
+        of_stages,
+        np.zeros((jobs + 1, EMBEDDING), np.float32),
+        np.zeros((stages, EMBEDDING), np.float32),
+        np.zeros((jobs, at.job_head[3]), np.float32),
+        np.zeros((stages, at.stage_head[3]), np.float32),
+        np.zeros(jobs),
+        np.zeros(stages),
+        np.zeros((3, _SCRATCH), np.float32),
+    )
 
 
 @inlined
-def _embed_stages(
+def _run(
     snapshot: Snapshot,
     parameters: Floats32,
-    of_stages: Floats32,
-    stages: Floats32,
-    scratch: Floats32,
+    at: Offsets,
+    spread: float,
+    looks_ahead: np.bool_,
+    found: Pass,
 ) -> None:
+    _embed_stages(snapshot, parameters, at, found)
+    _embed_jobs(snapshot, parameters, at, found)
+    _score_jobs(parameters, at, found)
+    for row, stage in enumerate(snapshot.stages):
+        found.stage_keys[row] = found.job_keys[stage.job]
+        if stage.ready or (looks_ahead and stage.finished < stage.tasks):
+            _score_stage(parameters, at, found, row, stage.job)
+            found.stage_keys[row] += spread * found.stage_outputs[row, KEY]
+
+
+@inlined
+def _embed_stages(snapshot: Snapshot, parameters: Floats32, at: Offsets, found: Pass) -> None:
     """e = lift(x) + receive(sum of send(e) over the children).
 
     Until a stage's turn comes, its row of `stages` collects its children's messages.
     """
-    hidden, out = scratch[1], scratch[2]
+    stages, hidden, out = found.stages, found.scratch[1], found.scratch[2]
     for row in range(len(stages) - 1, -1, -1):
         stage, job = snapshot.stages[row], snapshot.jobs[snapshot.stages[row].job]
         if stage.finished == stage.tasks:
             continue
-        _perceptron(parameters, RECEIVE, stages[row], hidden, stages[row])
-        _perceptron(parameters, LIFT, of_stages[row], hidden, out)
+        _perceptron(parameters, at.receive, stages[row], hidden, stages[row])
+        _perceptron(parameters, at.lift, found.of_stages[row], hidden, out)
         _add(stages[row], out, 1.0)
         if stage.parent_count and not stage.ready:
-            _perceptron(parameters, SEND, stages[row], hidden, out)
+            _perceptron(parameters, at.send, stages[row], hidden, out)
             first_edge = job.first_edge + stage.first_parent
             for parent in snapshot.parents[first_edge : first_edge + stage.parent_count]:
                 _add(stages[job.first_stage + parent], out, 1.0)
 
 
 @inlined
-def _embed_jobs(
-    snapshot: Snapshot,
-    parameters: Floats32,
-    of_jobs: Floats32,
-    stages: Floats32,
-    jobs: Floats32,
-    scratch: Floats32,
-) -> None:
+def _embed_jobs(snapshot: Snapshot, parameters: Floats32, at: Offsets, found: Pass) -> None:
     """Stages count by their work, and jobs alike, so that their numbers do not matter."""
-    inputs, hidden = scratch[0], scratch[1]
+    jobs, inputs, hidden = found.jobs, found.scratch[0], found.scratch[1]
     for row in range(len(snapshot.jobs)):
         job = snapshot.jobs[row]
         for stage in range(job.first_stage, job.first_stage + job.stage_count):
-            _add(jobs[row], stages[stage], snapshot.stages[stage].work / job.work)
-        put(inputs, 0, of_jobs[row])
-        put(inputs, JOB_FEATURES, jobs[row])
-        _perceptron(parameters, JOB, inputs, hidden, jobs[row])
+            _add(jobs[row], found.stages[stage], snapshot.stages[stage].work / job.work)
+        put(inputs, 0, found.of_jobs[row])
+        put(inputs, at.job[1] - EMBEDDING, jobs[row])
+        _perceptron(parameters, at.job, inputs, hidden, jobs[row])
         _add(jobs[-1], jobs[row], 1.0 / len(snapshot.jobs))
 
 
 @inlined
-def _score_jobs(
-    parameters: Floats32, of_jobs: Floats32, jobs: Floats32, scratch: Floats32, outputs: Floats32
-) -> None:
-    inputs, hidden = scratch[0], scratch[1]
-    put(inputs, JOB_FEATURES + EMBEDDING, jobs[-1])
-    for row in range(len(of_jobs)):
-        put(inputs, 0, of_jobs[row])
-        put(inputs, JOB_FEATURES, jobs[row])
-        _perceptron(parameters, JOB_HEAD, inputs, hidden, outputs[row])
-        accumulate(parameters[JOB_SHORTCUT:], inputs, JOB_FEATURES, outputs[row], JOB_OUTPUTS)
+def _score_jobs(parameters: Floats32, at: Offsets, found: Pass) -> None:
+    inputs, hidden, count = found.scratch[0], found.scratch[1], at.job[1] - EMBEDDING
+    put(inputs, count + EMBEDDING, found.jobs[-1])
+    for row in range(len(found.of_jobs)):
+        out = found.job_outputs[row]
+        put(inputs, 0, found.of_jobs[row])
+        put(inputs, count, found.jobs[row])
+        _perceptron(parameters, at.job_head, inputs, hidden, out)
+        accumulate(parameters[at.job_shortcut :], inputs, count, out, at.job_head[3])
+        found.job_keys[row] = out[KEY]
 
 
 @inlined
-def _score_stages(
-    snapshot: Snapshot,
-    parameters: Floats32,
-    of_stages: Floats32,
-    stages: Floats32,
-    jobs: Floats32,
-    scratch: Floats32,
-    offsets: Floats,
-) -> None:
-    inputs, hidden, out = scratch[0], scratch[1], scratch[2]
-    for row in range(len(stages)):
-        if snapshot.stages[row].ready:
-            put(inputs, 0, of_stages[row])
-            put(inputs, STAGE_FEATURES, stages[row])
-            put(inputs, STAGE_FEATURES + EMBEDDING, jobs[snapshot.stages[row].job])
-            _perceptron(parameters, STAGE_HEAD, inputs, hidden, out)
-            accumulate(parameters[STAGE_SHORTCUT:], inputs, STAGE_FEATURES, out, 1)
-            offsets[row] = STAGE_SPREAD * out[0]
+def _score_stage(parameters: Floats32, at: Offsets, found: Pass, row: int, job: int) -> None:
+    inputs, count, out = found.scratch[0], at.lift[1], found.stage_outputs[row]
+    put(inputs, 0, found.of_stages[row])
+    put(inputs, count, found.stages[row])
+    put(inputs, count + EMBEDDING, found.jobs[job])
+    _perceptron(parameters, at.stage_head, inputs, found.scratch[1], out)
+    accumulate(parameters[at.stage_shortcut :], inputs, count, out, at.stage_head[3])
 
 
 @inlined
 def _perceptron(
-    parameters: Floats32, block: tuple[int, ...], source: Floats32, hidden: Floats32, out: Floats32
+    parameters: Floats32, block: Block, source: Floats32, hidden: Floats32, out: Floats32
 ) -> None:
     """`out` may be `source`."""
     start, inputs, units, outputs = block

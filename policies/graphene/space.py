@@ -26,7 +26,7 @@ def extended(
     space = space.copy()
     if backwards:
         _mirror(problem, space)
-    reset(built, problem, backwards)
+    reset(built, problem)
     for row in range(len(problem.stages)):
         _restore(built, problem, space, row, backwards)
 

@@ -41,6 +41,11 @@ def plan_by_job(snapshot: Snapshot, job_keys: Floats) -> Plan:
     stage_keys = np.empty(len(snapshot.stages))
     for row, stage in enumerate(snapshot.stages):
         stage_keys[row] = -stage.path_s
+    return plan_job_by_job(snapshot, job_keys, stage_keys)
+
+
+@subkernel
+def plan_job_by_job(snapshot: Snapshot, job_keys: Floats, stage_keys: Floats) -> Plan:
     plan = plan_by_stage(snapshot, job_keys, stage_keys)
     ranks = np.empty(len(job_keys))
     for rank, row in enumerate(plan.order):

@@ -5,6 +5,9 @@ the work that the slot adds, c * W, spread over N slots. The two balance at w = 
 The rule is that formula with tuned exponents. It has no unit of time or size, and where neither
 width nor moving a slot costs anything, it sets no limit.
 
+Where tasks differ in size, small ones would take every gap. So within a job, large tasks go before
+small ones with a somewhat longer path, and the first that does not fit has a node reserved.
+
 A batch job has no width to choose. It goes by its run time and the root of its width, gains rank
 as it waits, and has room reserved once it is first.
 """
@@ -19,13 +22,16 @@ from schedd.policies.estimation.batch_jobs import (
     wide_batch_job_waits,
 )
 from schedd.policies.estimation.derived import typical_alone_s
-from schedd.policies.plans.by_key import as_limit, plan_by_job
+from schedd.policies.plans.by_key import as_limit, plan_job_by_job
 from schedd.policies.plans.reservation import reserve_for_first_blocked
+from schedd.policies.plans.sizes import claim, claim_range, may_reserve_node
 from schedd.sim.compiled import TINY, Floats, Floats32, Row, inlined, subkernel
-from schedd.sim.plan import Plan
+from schedd.sim.plan import SOONEST, Plan
 from schedd.sim.snapshot import Snapshot
 
-CONSTANTS = ("width_scale", "width_exponent", "crowd_exponent", "stickiness")
+CONSTANTS = ("width_scale", "width_exponent", "crowd_exponent", "stickiness", "size_exponent")
+NO_PACKING = {"size_exponent": -1.0}
+"""With these constants, sizes play no part and no node is reserved."""
 AGEING = 2.0
 """How fast a batch job as wide as the cluster gains rank, for each typical run that it waits."""
 
@@ -46,14 +52,31 @@ def srpt(snapshot: Snapshot, constants: Floats32) -> Plan:
         if snapshot.move_delay_s > 0:
             # A job that has its slots already is cheaper to finish than it looks.
             keys[row] *= 1.0 - stickiness * min(1.0, held / widths[row])
-    _rank_batch_jobs(snapshot, keys)
 
-    plan = plan_by_job(snapshot, keys)
-    if wide_batch_job_waits(snapshot):
-        reserve_for_first_blocked(snapshot, plan.entries)
+    plan = plan_by_work(snapshot, keys, float(constants[4]))
     for row, job in enumerate(snapshot.jobs):
         if widths[row] * job.task_share < 1.0:
             plan.limits[row].soft = as_limit(widths[row])
+    return plan
+
+
+@subkernel
+def plan_by_work(snapshot: Snapshot, works: Floats, size_exponent: float) -> Plan:
+    """The order and the reservations, with no limits. It overwrites the works of batch jobs."""
+    _rank_batch_jobs(snapshot, works)
+    least, greatest = claim_range(snapshot)
+    packs = size_exponent >= 0 and greatest > least + TINY
+    stage_keys = np.empty(len(snapshot.stages))
+    for row, stage in enumerate(snapshot.stages):
+        size = claim(stage) ** size_exponent if packs and stage.ready else 1.0
+        stage_keys[row] = -stage.path_s * size
+    plan = plan_job_by_job(snapshot, works, stage_keys)
+    if wide_batch_job_waits(snapshot):
+        reserve_for_first_blocked(snapshot, plan.entries)
+    elif packs:
+        for entry in plan.entries:
+            if may_reserve_node(snapshot.stages[entry.stage], least):
+                entry.reserved_at_s = SOONEST
     return plan
 
 

@@ -22,7 +22,7 @@ from schedd.policies.schedules.timeline import (
     occupy,
     tasks_that_fit,
 )
-from schedd.sim.compiled import KEY, REAL, Floats, Indices, Row, Table, columns, inlined, kernel
+from schedd.sim.compiled import KEY, REAL, Indices, Row, Table, columns, inlined, kernel
 
 FORWARDS, BACKWARDS = cast(tuple[bool, bool], (np.False_, np.True_))
 """Not literals, for each of which Numba would compile a callee again."""
@@ -42,7 +42,6 @@ class BuiltSchedule(NamedTuple):
     """[task] of TASK, stage by stage."""
     ends: Indices
     """[turn]: the segment at which each turn of the order ends."""
-    job_ends_s: Floats
 
 
 @kernel
@@ -52,32 +51,24 @@ def empty_schedule(problem: Problem) -> BuiltSchedule:
         np.zeros(len(problem.stages), PROGRESS),
         np.zeros(problem.task_count, TASK),
         np.zeros(len(problem.turns), np.int64),
-        np.zeros(problem.job_count),
     )
 
 
 @kernel
 def build(built: BuiltSchedule, problem: Problem, order: Indices, backwards: bool) -> float:
-    """Returns the schedule's cost. Backwards, time runs from the end of the last schedule built
-    and children come first; what runs now is ignored, so the result is only good for its order.
+    """Returns the schedule's end. Backwards, time runs from the end of the last schedule built
+    and children come first, so the result is only good for its order.
     """
-    reset(built, problem, backwards)
-    last_end_s = max(built.job_ends_s)
+    reset(built, problem)
     for turn, row in enumerate(order):
-        stage = problem.stages[row]
-        release_s = stage.release_s
-        if backwards:
-            release_s = last_end_s - built.job_ends_s[stage.job] if problem.for_mean_jct else 0.0
+        release_s = 0.0 if backwards else problem.stages[row].release_s
         built.ends[turn] = place(built, problem, row, release_s, backwards)
         if problem.stop[0]:
             return math.inf
-
-    built.job_ends_s[:] = 0.0
-    for row, stage in enumerate(problem.stages):
-        built.job_ends_s[stage.job] = max(built.job_ends_s[stage.job], built.progress[row].end_s)
-    return float(
-        sum(built.job_ends_s) / problem.job_count if problem.for_mean_jct else max(built.job_ends_s)
-    )
+    last_end_s = 0.0
+    for progress in built.progress:
+        last_end_s = max(last_end_s, progress.end_s)
+    return last_end_s
 
 
 @inlined
@@ -96,15 +87,10 @@ def latest_first(built: BuiltSchedule, order: Indices, out: Indices) -> None:
 
 
 @inlined
-def reset(built: BuiltSchedule, problem: Problem, backwards: bool) -> None:
+def reset(built: BuiltSchedule, problem: Problem) -> None:
     clear(built.timeline, problem)
-    for row, stage in enumerate(problem.stages):
-        progress = built.progress[row]
+    for progress in built.progress:
         progress.end_s, progress.end, progress.placed = 0.0, FIRST, 0
-        if stage.running and not backwards:
-            progress.end_s = stage.running_until_s
-            progress.end = end = cut(built.timeline, FIRST, stage.running_until_s)
-            occupy(built.timeline, problem, stage, FIRST, FIRST, end, float(stage.running))
 
 
 @inlined
@@ -116,16 +102,13 @@ def place(
     together = 1
     if not progress.placed:
         progress.last_start = ready_segment(built, problem, stage, release_s, backwards)
-        together = stage.tasks if stage.whole else max(1, stage.gang)
+        together = max(1, stage.gang)
         if stage.gang > 1:
             progress.last_start = _gap_for_gang(built.timeline, problem, stage, progress.last_start)
-    if stage.poured:
-        end = _pour(built, problem, row)
-    else:
-        for _ in range(together):
-            end = _place_task(built, problem, row)
-            if problem.stop[0]:
-                break
+    for _ in range(together):
+        end = _place_task(built, problem, row)
+        if problem.stop[0]:
+            break
     end_s = built.timeline.segments[end].from_s + (stage.delay_s if backwards else 0.0)
     if end_s > progress.end_s:
         progress.end_s, progress.end = end_s, end
@@ -180,24 +163,3 @@ def _gap_for_gang(timeline: Timeline, problem: Problem, stage: Row, start: int) 
             break
         start = segments[start].next
     return start
-
-
-@inlined
-def _pour(built: BuiltSchedule, problem: Problem, row: int) -> int:
-    """Fill the first node's room with the stage's work, however briefly that room is free."""
-    timeline, stage = built.timeline, problem.stages[row]
-    task, left_s = built.tasks[stage.first_task], stage.tasks * stage.duration_s
-    task.start_s, segment = math.inf, built.progress[row].last_start
-    while left_s > 0:
-        now_s, end = timeline.segments[segment].from_s, int(timeline.segments[segment].next)
-        width = tasks_that_fit(timeline, problem, stage, FIRST, segment)
-        if width:
-            task.start_s = min(task.start_s, now_s)
-            left_s, needed_s = left_s - width * (timeline.segments[end].from_s - now_s), left_s
-            if left_s <= 0:
-                end = cut(timeline, segment, now_s + needed_s / width)
-            occupy(timeline, problem, stage, FIRST, segment, end, width)
-        segment = end
-    # The last wave is ragged: on average its last task has half of its time still to run.
-    end_s = timeline.segments[segment].from_s + 0.5 * stage.duration_s
-    return cut(timeline, segment, end_s)

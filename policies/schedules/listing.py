@@ -19,7 +19,7 @@ _READY = -1
 
 
 def list_schedule(problem: Problem) -> tuple[float, Table]:
-    """The last end, and [task] of TASK. Nothing may be running."""
+    """The last end, and [task] of TASK."""
     # Each stage that is passed over costs a turn on the heap, and a look at every node.
     affordable = 5e7 / (problem.task_count * (100 + problem.nodes.size))
     return _listed(problem, int(max(1, min(affordable, MOST_PASSED_OVER))))

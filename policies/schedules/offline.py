@@ -21,7 +21,7 @@ def problem_of(workload: Workload, cluster: Cluster) -> Problem:
     rows: list[tuple[float, ...]] = []
     parents: list[int] = []
     checked = set()
-    for number, job in enumerate(workload.jobs):
+    for job in workload.jobs:
         row_of = {stage.id: row for row, stage in enumerate(job.dag.stages, len(rows))}
         is_capped = 0 < job.parallelism < job.dag.tasks
         for stage in job.dag.stages:
@@ -33,11 +33,11 @@ def problem_of(workload: Workload, cluster: Cluster) -> Problem:
                     if barred_pools(stage.pools, cluster.pools) or is_capped:
                         raise InputError("a plan cannot keep to pools or parallelism; simulate can")
             times_s = (stage.duration_s, job.arrival_s, stage.delay_s)
-            rows.append((*times_s, number, stage.tasks, stage.gang, len(parents)))
+            rows.append((*times_s, stage.tasks, stage.gang, len(parents)))
             parents += [row_of[parent] for parent in stage.parents]
 
     stages = np.zeros(len(rows), STAGE)
-    names = ("duration_s", "release_s", "delay_s", "job", "tasks", "gang", "parents")
+    names = ("duration_s", "release_s", "delay_s", "tasks", "gang", "parents")
     for name, column in zip(names, np.array(rows).T, strict=True):
         stages[name] = column
     stages["parents_end"] = [*stages["parents"][1:], len(parents)]
@@ -50,7 +50,7 @@ def problem_of(workload: Workload, cluster: Cluster) -> Problem:
     scarce = stages["tasks"] @ demands > nodes.min(axis=0)
     demands, nodes = demands.compress(scarce, axis=1), nodes.compress(scarce, axis=1)
     stages["duration_s"] = np.maximum(stages["duration_s"], INSTANT_S * demands.any(axis=1))
-    return new_problem(stages, np.array(parents, np.int64), demands, nodes, False)
+    return new_problem(stages, np.array(parents, np.int64), demands, nodes)
 
 
 def _check_size(workload: Workload, cluster: Cluster) -> None:

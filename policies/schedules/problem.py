@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from schedd.sim.compiled import COUNT, FLAG, REAL, Floats, Indices, Table, columns, inlined, kernel
+from schedd.sim.compiled import COUNT, REAL, Floats, Indices, Table, columns, inlined, kernel
 
 INDEX = np.uint32
 """Unsigned, which spares the innermost loops a check for negative indices."""
@@ -14,13 +14,8 @@ STAGE = columns(
     duration_s=REAL,  # of one task
     release_s=REAL,
     delay_s=REAL,  # a pause once it is released and its parents have ended
-    running_until_s=REAL,
-    job=INDEX,
-    tasks=COUNT,  # those that have yet to start
-    running=COUNT,
+    tasks=COUNT,
     gang=COUNT,
-    whole=FLAG,  # all its tasks are placed in one turn, as a plan's entry has it
-    poured=FLAG,  # and they are so many as to be a fluid that fills whatever room there is
     parents=INDEX,  # a stretch of the links
     parents_end=INDEX,
     # Derived.
@@ -29,7 +24,7 @@ STAGE = columns(
     needs=INDEX,
     needs_end=INDEX,
     first_task=INDEX,
-    turns=COUNT,  # how often it stands in an order: unless whole, once for each task or gang
+    turns=COUNT,  # how often it stands in an order: once for each task or gang
     share=REAL,  # the fraction of the cluster that one task takes, by dominant resource
     span_s=REAL,  # the least time that it takes with the cluster to itself
     head_s=REAL,  # the soonest that it can start
@@ -49,45 +44,35 @@ class Problem(NamedTuple):
     needs: Table
     """The same without the zeros, as NEED."""
     nodes: Floats
-    """[node, resource]. Running tasks are on the first."""
+    """[node, resource]."""
     turns: Indices
     """Each stage as often as it has turns. An *order* is a permutation of this, parents first."""
     task_count: int
-    """A fluid counts as one."""
-    job_count: int
-    """At least one, so that even an empty problem has a cost."""
-    for_mean_jct: bool
-    """Whether the cost is the mean of the jobs' ends, rather than the last."""
     stop: Indices
     """One number. While another thread has it at 1, a build gives up, at an infinite cost."""
 
 
 @kernel
-def new_problem(
-    stages: Table, parents: Indices, demands: Floats, nodes: Floats, for_mean_jct: bool
-) -> Problem:
+def new_problem(stages: Table, parents: Indices, demands: Floats, nodes: Floats) -> Problem:
     """Takes `stages` with the given columns filled in and the rest zero."""
     links, needs = np.zeros(2 * len(parents), np.int64), np.zeros(demands.size, NEED)
     _link(stages, parents, links)
     _list_needs(stages, demands, nodes, needs)
     _trace_chains(stages, links)
 
-    turn_count, task_count, job_count = 0, 0, 1
+    turn_count = task_count = 0
     for stage in stages:
-        stage.turns = min(1, stage.tasks) if stage.whole else stage.tasks - max(0, stage.gang - 1)
+        stage.turns = stage.tasks - max(0, stage.gang - 1)
         stage.first_task = task_count
-        task_count += stage.turns if stage.poured else stage.tasks
+        task_count += stage.tasks
         turn_count += stage.turns
-        job_count = max(job_count, stage.job + 1)
     turns = np.zeros(turn_count, np.int64)
     for row in range(len(stages) - 1, -1, -1):
         for _ in range(stages[row].turns):
             turn_count -= 1
             turns[turn_count] = row
     stop = np.zeros(1, np.int64)
-    return Problem(
-        stages, links, demands, needs, nodes, turns, task_count, job_count, for_mean_jct, stop
-    )
+    return Problem(stages, links, demands, needs, nodes, turns, task_count, stop)
 
 
 @inlined
@@ -126,7 +111,7 @@ def _trace_chains(stages: Table, links: Indices) -> None:
         ready_s = stage.release_s
         for row in links[stage.parents : stage.parents_end]:
             parent = stages[row]
-            ready_s = max(ready_s, parent.head_s + parent.span_s, parent.running_until_s)
+            ready_s = max(ready_s, parent.head_s + parent.span_s)
         stage.head_s = ready_s + stage.delay_s
     for stage in stages[::-1]:
         chain_s = stage.delay_s + stage.span_s + stage.tail_s

@@ -19,12 +19,11 @@ from schedd.policies.spear.features import (
     TAIL,
     TERMS,
     TRAIT_COUNT,
-    WORK,
     describe,
     typical_span_s,
 )
 from schedd.policies.weights import WeightsFormat
-from schedd.sim.compiled import Floats, Floats32, kernel, subkernel
+from schedd.sim.compiled import Floats, Floats32, kernel
 
 HIDDEN = 16
 HEADS = ROLLOUT, EXPANSION = 0, 1
@@ -86,18 +85,4 @@ def keys_of(problem: Problem, guide: Guide) -> Floats:
             gate = guide.gate_bias[head, term] + dot(guide.gate_weight[head, term], pooled, 0.0)
             for row in range(count):
                 keys[head, row] += gate * terms[row, term]
-    if problem.for_mean_jct:
-        _put_jobs_in_line(problem, terms[:, WORK], keys[ROLLOUT])
     return keys
-
-
-@subkernel
-def _put_jobs_in_line(problem: Problem, work: Floats, keys: Floats) -> None:
-    """The network orders the stages of one job. Jobs follow each other as they are listed."""
-    work_so_far = np.zeros(problem.job_count + 1)
-    for row, stage in enumerate(problem.stages):
-        work_so_far[stage.job + 1] += work[row]
-    for job in range(problem.job_count):
-        work_so_far[job + 1] += work_so_far[job]
-    for row, stage in enumerate(problem.stages):
-        keys[row] += work_so_far[stage.job + 1]

@@ -1,84 +1,131 @@
-"""`spear` as a policy. It keeps srpt's limits, and searches for the order within them."""
+"""`spear` as a policy: `decima`'s plan, and then what a search makes of it.
+
+No call waits for the search. The tasks do, for a moment, since most choices are made as soon as a
+stage ends, and the plan asks to be called back.
+"""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from schedd.policies.builtin import Builtin, load_builtin
-from schedd.policies.spear.background import Searcher, SearchTask
-from schedd.policies.spear.guide import SHIPPED, WEIGHTS, Guide, guide_of
-from schedd.policies.spear.live import LiveSearch
-from schedd.policies.spear.timetable import Timetable, amend, empty_timetable
-from schedd.policies.spear.tree import grow
-from schedd.policies.weights import digest_of
+from schedd.policies.decima.policy import is_packing
+from schedd.policies.defaults import MOST_SEARCHED_NODES
+from schedd.policies.spear.background import Searcher
+from schedd.policies.spear.live.answer import Situation, amended
+from schedd.policies.spear.live.guide import Guide
+from schedd.policies.spear.live.search import SearchConfig
+from schedd.policies.spear.live.task import SearchTask
 from schedd.sim.errors import InputError
+from schedd.sim.occupancy import Occupancy, pooled_occupancy
 from schedd.sim.plan import Plan
 from schedd.sim.snapshot import JOB, STAGE, Snapshot, bare_snapshot
 
-DEFAULT_ITERATIONS = 100
-CALL_BACK_S = 0.25
-"""When a client is to come back for the result, if a search has only just begun."""
+PAUSE_S = 0.03
+"""From the start of a search until its answer is used, in the simulator too."""
+LEAST_TASK_IN_PAUSES = 50
+"""Shorter tasks do not wait, and the answer serves only for the room that comes free later."""
+LONGEST_HOLD_S = 25.0
+
+
+def search_at_once(task: SearchTask) -> None:
+    for _ in task.work():
+        pass
 
 
 @dataclass
 class Spear:
-    """Searches for a fixed number of iterations in each call, so that a simulation repeats."""
+    """One cluster's. As loaded, it searches within the call, so that a simulation repeats."""
 
     name: str
-    digest: str
-    guide: Guide
-    iterations: int
-    searcher: Searcher
-    srpt: Builtin = field(default_factory=lambda: load_builtin("srpt"))
-    timetable: Timetable = field(default_factory=empty_timetable)
+    decima: Builtin
+    config: SearchConfig
+    searcher: Searcher | None = None
+    start: Callable[[SearchTask], None] = search_at_once
+    occupancy: Callable[[Snapshot], Occupancy | None] = pooled_occupancy
+    """Whoever knows the nodes sets this."""
     guarded = True
 
-    def plan(self, snapshot: Snapshot) -> Plan:
-        plan = self.srpt.plan(snapshot)
-        if len(plan.entries):
-            search = LiveSearch(snapshot, self.srpt, self.guide, self.timetable)
-            grow(search.tree, self.iterations, -math.inf)
-            self.timetable = search.timetable()
-            amend(plan, snapshot, self.timetable)
-        return plan
+    _situation: Situation | None = field(default=None, init=False)
+    _task: SearchTask | None = field(default=None, init=False)
+    _paused_since_s: float = field(default=math.inf, init=False)
+    _searches: int = field(default=0, init=False)
 
-    def for_cluster(self) -> "ServedSpear":
-        return ServedSpear(self)
+    def __post_init__(self) -> None:
+        self._guide = Guide(self.decima.parameters)
 
-
-class ServedSpear:
-    """Answers at once from the last timetable, and leaves the snapshot for the searcher."""
-
-    guarded = True
-
-    def __init__(self, spear: Spear) -> None:
-        self.name, self._srpt, self._searcher = spear.name, spear.srpt, spear.searcher
-        self._task = SearchTask(spear.srpt, spear.guide)
+    @property
+    def digest(self) -> str:
+        return self.decima.digest
 
     def plan(self, snapshot: Snapshot) -> Plan:
-        plan = self._srpt.plan(snapshot)
-        up_to_date = amend(plan, snapshot, self._task.timetable)
-        self._searcher.start(self._task, snapshot)
-        return plan if up_to_date else plan._replace(replan_at_s=snapshot.now_s + CALL_BACK_S)
+        plan, now_s = self.decima.plan(snapshot), snapshot.now_s
+        if (situation := Situation.of(snapshot)) != self._situation:
+            self.close()
+            self._situation, self._task = situation, self._start_search(snapshot, plan)
+        paused_since_s, self._paused_since_s = min(self._paused_since_s, now_s), math.inf
+        if not (task := self._task):
+            return plan
+        if now_s >= (due_s := task.snapshot.now_s + PAUSE_S):
+            until_s = task.snapshot.now_s + LONGEST_HOLD_S
+            return plan if task.choices is None else amended(plan, snapshot, task.choices, until_s)
+        shortest_s = (
+            snapshot.stages["task_s"][plan.entries["stage"]].mean() if len(plan.entries) else 0
+        )
+        if shortest_s >= LEAST_TASK_IN_PAUSES * PAUSE_S and now_s < paused_since_s + 2 * PAUSE_S:
+            self._paused_since_s = paused_since_s
+            plan.entries["not_before_s"] = due_s + 4 * PAUSE_S  # Should the call back be late.
+        return plan._replace(replan_at_s=min(plan.replan_at_s, due_s))
+
+    def for_cluster(self) -> "Spear":
+        return replace(self, start=self.searcher.start if self.searcher else self.start)
 
     def close(self) -> None:
-        self._searcher.drop(self._task)
+        if self.searcher and self._task:
+            self.searcher.drop(self._task)
+
+    def _start_search(self, snapshot: Snapshot, plan: Plan) -> SearchTask | None:
+        if not (len(plan.entries) and is_packing(snapshot)):
+            return None
+        occupancy = self.occupancy(snapshot)
+        if occupancy is None or len(occupancy.nodes) > MOST_SEARCHED_NODES:
+            return None
+        self._searches += 1
+        task = SearchTask(
+            snapshot,
+            occupancy,
+            self.decima,
+            self._guide,
+            self.config,
+            self._searches,
+            self._task and self._task.search,
+        )
+        self.start(task)
+        return task
 
 
 def load_spear(name: str, search_cpu: float) -> Spear:
-    """`name` is `spear` or `spear:ITERATIONS`."""
-    count = name.partition(":")[2] or str(DEFAULT_ITERATIONS)
+    """`name` is `spear` or `spear:ROLLOUTS`."""
+    config = SearchConfig()
+    count = name.partition(":")[2] or str(config.rollouts)
     if not (count.isascii() and count.isdigit() and len(count) < 10):
-        raise InputError(f"unknown policy {name!r}; after spear: comes a number of iterations")
-    parameters = WEIGHTS.load(SHIPPED)
-    guide, searcher = guide_of(parameters), Searcher(search_cpu)
-    spear = Spear(name, digest_of(parameters), guide, int(count), searcher)
-    replace(spear, iterations=1).plan(_one_task())  # Compiles its kernels.
+        raise InputError(f"unknown policy {name!r}; after spear: comes a number of rollouts")
+    spear = Spear(
+        name, load_builtin("decima"), config._replace(rollouts=int(count)), Searcher(search_cpu)
+    )
+    _compile(replace(spear, config=config))
     return spear
 
 
-def _one_task() -> Snapshot:
-    jobs, stages = np.zeros(1, JOB), np.zeros(1, STAGE)
-    jobs["stage_count"] = jobs["task_share"] = jobs["work"] = stages["tasks"] = stages["ready"] = 1
-    return bare_snapshot(jobs, stages)
+def _compile(spear: Spear) -> None:
+    """Plans for one job, whose two tasks do not fit together."""
+    jobs, stages = np.zeros(1, JOB), np.zeros(2, STAGE)
+    jobs["stage_count"], jobs["due_s"] = 2, math.inf
+    jobs["work"] = jobs["alone_s"] = jobs["task_share"] = jobs["path_s"] = 1.0
+    stages["tasks"] = stages["ready"] = stages["startable"] = stages["pools"] = stages["task_s"] = 1
+    stages["task_share"] = stages["work"] = 1.0, 0.5
+    snapshot = bare_snapshot(jobs, stages)
+    for now_s in (0.0, PAUSE_S):
+        spear.plan(snapshot._replace(now_s=now_s))

@@ -62,8 +62,6 @@ def redraw(
             key = last_keys[row] + pace * stage.duration_s * stage.share
         else:
             key = keys[row] + noise * jitter(draw, row)
-            if problem.for_mean_jct:
-                key += noise * jitter(draw, -1 - stage.job)
             for parent in problem.links[stage.parents : stage.parents_end]:
                 key = max(key, np.nextafter(last_keys[parent], math.inf))
         scratch.keys[turn] = last_keys[row] = key

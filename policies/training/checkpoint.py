@@ -1,5 +1,6 @@
 """All that a run needs to carry on exactly where it stopped."""
 
+import contextlib
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load_file
 
 from schedd.policies.weights import write_tensors
 from schedd.sim.compiled import Floats32
@@ -66,3 +68,10 @@ class Checkpoint:
                 array[:] = tensors[name].reshape(array.shape)
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path}: it is damaged ({error!r}); {advice}") from None
+
+
+def weights_in(path: Path) -> int | None:
+    """How many the run learns. None if it cannot be read, of which restoring it gives the cause."""
+    with contextlib.suppress(OSError, SafetensorError, TypeError, KeyError):
+        return load_file(path)["best"].size
+    return None

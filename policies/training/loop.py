@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol, TypeAlias
 
+import numpy as np
+
 from schedd.policies.training.checkpoint import Checkpoint, State, Validation
 from schedd.policies.weights import WeightsFormat
 from schedd.sim.compiled import Floats32
@@ -46,6 +48,8 @@ class Output(NamedTuple):
     recipe: Mapping[str, object]
     versions: tuple[object, ...]
     """A run is resumed only if these and the recipe are the same."""
+    whole: Callable[[Floats32], Floats32] = np.asarray
+    """All that the file holds, given the learner's weights."""
 
     @property
     def checkpoint(self) -> Path:
@@ -97,7 +101,7 @@ class TrainingLoop:
             run.best = weights
         if output:
             recipe = {**output.recipe, "steps": run.steps, "kept": run.kept.step}
-            output.format.save(output.path, run.best, recipe)
+            output.format.save(output.path, output.whole(run.best), recipe)
 
     def _save(self, on_step: OnStep) -> None:
         if self._output:

@@ -8,9 +8,10 @@ import numpy as np
 from schedd.core.job import Pause
 from schedd.core.state import NamedSnapshot
 from schedd.policies.pipeline import Decision
+from schedd.policies.registry import row_of
 from schedd.sim.cluster import DEFAULT_POOL
 from schedd.sim.compiled import Indices, Table
-from schedd.sim.plan import ENTRY, LIMITS, UNLIMITED, Plan
+from schedd.sim.plan import ENTRY, LIMITS, SOONEST, UNLIMITED, Plan
 from schedd.sim.snapshot import Snapshot
 from schedd.v1 import scheduler_pb2 as pb
 
@@ -25,6 +26,7 @@ async def write_plan(
     message.policy, message.guarded = decision.policy, decision.guarded
     message.default_limit = _default_limit(snapshot)
     message.hold_new_work = decision.guarded and view.leaves_room_idle
+    message.wants_placed_tasks = row_of(decision.policy).searches
     if plan.replan_at_s < math.inf:
         message.replan_at_s = plan.replan_at_s
     for column, pool in enumerate(view.pools):
@@ -74,7 +76,9 @@ def _write_entries(view: NamedSnapshot, entries: Table, message: pb.Plan) -> Non
             entry.tasks = tasks
         if not_before_s > -math.inf:
             entry.not_before_s = not_before_s
-        if reserved_at_s < math.inf:
+        if reserved_at_s == SOONEST:
+            entry.reserves_node = True
+        elif reserved_at_s < math.inf:
             entry.reserved_at_s = reserved_at_s
 
 
@@ -109,6 +113,7 @@ def read_plan(
         tasks = entry.tasks if entry.HasField("tasks") else UNLIMITED
         not_before_s = entry.not_before_s if entry.HasField("not_before_s") else -math.inf
         reserved_at_s = entry.reserved_at_s if entry.HasField("reserved_at_s") else math.inf
+        reserved_at_s = SOONEST if entry.reserves_node else reserved_at_s
         entries.append((stage, tasks, not_before_s, reserved_at_s))
 
     job_limits = np.zeros(len(limits), LIMITS)

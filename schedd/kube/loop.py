@@ -132,13 +132,15 @@ class ReleaseLoop:
                 await asyncio.sleep(1.0)
             await asyncio.sleep(min(_REST_AFTER_PASS * (time.monotonic() - began_s), _TICK_S))
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_TICK_S):
+                async with asyncio.timeout(min(_TICK_S, self._next_sync_s() - self.now_s())):
                     await self._news.wait()
 
+    def _next_sync_s(self) -> float:
+        is_stale = self._cluster.tracker.changes.plan_is_stale
+        return self._sync_allowed_s if is_stale else max(self._sync_allowed_s, self._sync_due_s)
+
     async def _sync_if_due(self) -> None:
-        now_s = self.now_s()
-        wanted = self._cluster.tracker.changes.plan_is_stale or now_s >= self._sync_due_s
-        if not wanted or now_s < self._sync_allowed_s:
+        if (now_s := self.now_s()) < self._next_sync_s():
             return
         self._sync_due_s = now_s + _SYNC_INTERVAL_S
         try:

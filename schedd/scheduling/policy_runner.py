@@ -3,7 +3,9 @@
 import asyncio
 import threading
 import time
+from collections.abc import Callable
 from functools import partial
+from typing import Protocol, cast
 
 from schedd.policies.backlog.shortlist import Reach, reach_of
 from schedd.policies.builtin import Builtin, load_builtin
@@ -12,6 +14,7 @@ from schedd.policies.registry import row_of
 from schedd.policies.safety.guard import Guard, enforce
 from schedd.runtime.threads import off_the_loop
 from schedd.scheduling.policy_cache import ClusterPolicy, PolicyCache
+from schedd.sim.occupancy import Occupancy
 from schedd.sim.plan import Plan, Policy
 from schedd.sim.snapshot import Snapshot
 
@@ -20,6 +23,10 @@ QUICK_STAGES = 2000
 So it is not handed to a thread, which would take about as long."""
 _FIFO = load_builtin("fifo")
 """Lists the jobs of a cluster that is off, whichever policies are loaded."""
+
+
+class _Searching(Protocol):
+    occupancy: Callable[[Snapshot], Occupancy | None]
 
 
 class PolicyRunner:
@@ -42,8 +49,12 @@ class PolicyRunner:
         self._late = Failure(Fault.TIMEOUT, f"it took more than {budget_s:g} s")
         self._overrun_returned: threading.Event | None = None
 
-    async def decide(self, name: str, snapshot: Snapshot) -> Decision:
+    async def decide(
+        self, name: str, snapshot: Snapshot, occupancy: Callable[[Snapshot], Occupancy | None]
+    ) -> Decision:
         policy, failure = self._policy_named(name)
+        if row_of(policy.name).searches:
+            cast(_Searching, policy).occupancy = occupancy
         proposal = failure or await self._propose(policy, snapshot)
         guard = self._guard_of(policy)
         finalize = partial(self._checker.finalize, snapshot, policy, proposal, guard)

@@ -3,9 +3,11 @@
 import logging
 import time
 from collections import deque
+from collections.abc import Iterable
 
 from schedd import limits
 from schedd.core.checks import check_names
+from schedd.core.occupancy import read_occupancy
 from schedd.core.status import ClusterStatus
 from schedd.core.wire import write_plan
 from schedd.metrics import DaemonMetrics, source_label
@@ -78,7 +80,7 @@ class Scheduler:
             await self._record(cluster, call)
         # No response yet if the call is new, or if its first try was cancelled.
         if cluster.response is None and not request.incomplete:
-            cluster.response = await self._plan(cluster, call)
+            cluster.response = await self._plan(cluster, request.placed_tasks, call)
         self._clusters.close_if_displaced(cluster)
         return cluster.response or pb.SyncResponse()
 
@@ -94,7 +96,9 @@ class Scheduler:
                 cluster.ranges.succeeded(int(ended.job.row["serial"][0]), ended.ended_s)
             await call.pause()
 
-    async def _plan(self, cluster: ConnectedCluster, call: Call) -> pb.SyncResponse:
+    async def _plan(
+        self, cluster: ConnectedCluster, placed: Iterable[pb.PlacedTask], call: Call
+    ) -> pb.SyncResponse:
         started_s, state = time.perf_counter(), cluster.state
         mode, policy, until_s = self._arms.begin(cluster)
         shown = "fifo" if mode == "off" else policy  # With `off`, only so that jobs can be listed.
@@ -108,7 +112,9 @@ class Scheduler:
             cluster.runner.close()
             plan = self._own_orders[shown].plan(view.snapshot)
         else:
-            decision = await cluster.runner.decide(policy, view.snapshot)
+            decision = await cluster.runner.decide(
+                policy, view.snapshot, lambda _: read_occupancy(state.cluster, view, placed)
+            )
             self._report_fallback(cluster, policy, decision)
             plan, shown = decision.plan, decision.policy
             await write_plan(view, decision, response.plan, call.pause)

@@ -168,6 +168,7 @@ class SyncRequest(_message.Message):
     EVENTS_FIELD_NUMBER: _builtins.int
     INCOMPLETE_FIELD_NUMBER: _builtins.int
     APPLICATION_FIELD_NUMBER: _builtins.int
+    PLACED_TASKS_FIELD_NUMBER: _builtins.int
     cluster: _builtins.str
     """Names the state that this client owns, such as a Spark application's id."""
     session: _builtins.str
@@ -189,6 +190,10 @@ class SyncRequest(_message.Message):
     def application(self) -> Global___Application:
         """Set in every request of a client whose slots are executors that others compete for."""
 
+    @_builtins.property
+    def placed_tasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___PlacedTask]:
+        """Where tasks run now, if the last plan asked. It holds for this request alone."""
+
     def __init__(
         self,
         *,
@@ -200,14 +205,44 @@ class SyncRequest(_message.Message):
         events: _abc.Iterable[Global___Event] | None = ...,
         incomplete: _builtins.bool = ...,
         application: Global___Application | None = ...,
+        placed_tasks: _abc.Iterable[Global___PlacedTask] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["application", b"application", "whole_state", b"whole_state"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["application", b"application", "cluster", b"cluster", "events", b"events", "incomplete", b"incomplete", "now_s", b"now_s", "sequence", b"sequence", "session", b"session", "whole_state", b"whole_state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["application", b"application", "cluster", b"cluster", "events", b"events", "incomplete", b"incomplete", "now_s", b"now_s", "placed_tasks", b"placed_tasks", "sequence", b"sequence", "session", b"session", "whole_state", b"whole_state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SyncRequest: _TypeAlias = SyncRequest  # noqa: Y015
+
+@_typing.final
+class PlacedTask(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: _builtins.int
+    STAGE_FIELD_NUMBER: _builtins.int
+    NODE_FIELD_NUMBER: _builtins.int
+    STARTED_S_FIELD_NUMBER: _builtins.int
+    job: _builtins.str
+    stage: _builtins.str
+    node: _builtins.int
+    """Counted from 0, through the groups of the last CapacitySet."""
+    started_s: _builtins.float
+    def __init__(
+        self,
+        *,
+        job: _builtins.str = ...,
+        stage: _builtins.str = ...,
+        node: _builtins.int = ...,
+        started_s: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "node", b"node", "stage", b"stage", "started_s", b"started_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PlacedTask: _TypeAlias = PlacedTask  # noqa: Y015
 
 @_typing.final
 class SyncResponse(_message.Message):
@@ -1176,6 +1211,7 @@ class Plan(_message.Message):
     QUEUE_MAXIMUMS_FIELD_NUMBER: _builtins.int
     HEADROOM_FIELD_NUMBER: _builtins.int
     HOLD_NEW_WORK_FIELD_NUMBER: _builtins.int
+    WANTS_PLACED_TASKS_FIELD_NUMBER: _builtins.int
     default_limit: _builtins.int
     replan_at_s: _builtins.float
     """Call again by this time even if nothing happens. But for a replay, it is within a minute."""
@@ -1190,6 +1226,8 @@ class Plan(_message.Message):
     unknown job waits for the next plan, as does a new stage of a job that does not use headroom.
     A follower that reports all work before it starts any has nothing to do for this.
     """
+    wants_placed_tasks: _builtins.bool
+    """The policy looks ahead on the nodes. Without `placed_tasks` it guesses where tasks run."""
     @_builtins.property
     def entries(self) -> _containers.RepeatedCompositeFieldContainer[Global___PlanEntry]: ...
     @_builtins.property
@@ -1226,10 +1264,11 @@ class Plan(_message.Message):
         queue_maximums: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         headroom: _builtins.float = ...,
         hold_new_work: _builtins.bool = ...,
+        wants_placed_tasks: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_replan_at_s", b"_replan_at_s", "replan_at_s", b"replan_at_s"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_replan_at_s", b"_replan_at_s", "default_limit", b"default_limit", "entries", b"entries", "guarded", b"guarded", "headroom", b"headroom", "hold_new_work", b"hold_new_work", "jobs", b"jobs", "policy", b"policy", "pool_shares", b"pool_shares", "queue_maximums", b"queue_maximums", "queue_shares", b"queue_shares", "replan_at_s", b"replan_at_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_replan_at_s", b"_replan_at_s", "default_limit", b"default_limit", "entries", b"entries", "guarded", b"guarded", "headroom", b"headroom", "hold_new_work", b"hold_new_work", "jobs", b"jobs", "policy", b"policy", "pool_shares", b"pool_shares", "queue_maximums", b"queue_maximums", "queue_shares", b"queue_shares", "replan_at_s", b"replan_at_s", "wants_placed_tasks", b"wants_placed_tasks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__replan_at_s: _TypeAlias = _typing.Literal["replan_at_s"]  # noqa: Y015
     _WhichOneofArgType__replan_at_s: _TypeAlias = _typing.Literal["_replan_at_s", b"_replan_at_s"]  # noqa: Y015
@@ -1314,6 +1353,7 @@ class PlanEntry(_message.Message):
     NOT_BEFORE_S_FIELD_NUMBER: _builtins.int
     TASK_ESTIMATE_S_FIELD_NUMBER: _builtins.int
     RESERVED_AT_S_FIELD_NUMBER: _builtins.int
+    RESERVES_NODE_FIELD_NUMBER: _builtins.int
     job: _builtins.str
     stage: _builtins.str
     tasks: _builtins.int
@@ -1325,6 +1365,10 @@ class PlanEntry(_message.Message):
     """If this entry's next task or gang does not fit, keep room for it at this time: later
     entries launch only what is expected to end by then, or leaves that room free.
     """
+    reserves_node: _builtins.bool
+    """The same, at the earliest time that the follower expects any nodes to have the room. It finds
+    that time anew whenever a task ends. A task that is late is expected to be as late again.
+    """
     def __init__(
         self,
         *,
@@ -1334,10 +1378,11 @@ class PlanEntry(_message.Message):
         not_before_s: _builtins.float | None = ...,
         task_estimate_s: _builtins.float = ...,
         reserved_at_s: _builtins.float | None = ...,
+        reserves_node: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_not_before_s", b"_not_before_s", "_reserved_at_s", b"_reserved_at_s", "_tasks", b"_tasks", "not_before_s", b"not_before_s", "reserved_at_s", b"reserved_at_s", "tasks", b"tasks"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_not_before_s", b"_not_before_s", "_reserved_at_s", b"_reserved_at_s", "_tasks", b"_tasks", "job", b"job", "not_before_s", b"not_before_s", "reserved_at_s", b"reserved_at_s", "stage", b"stage", "task_estimate_s", b"task_estimate_s", "tasks", b"tasks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_not_before_s", b"_not_before_s", "_reserved_at_s", b"_reserved_at_s", "_tasks", b"_tasks", "job", b"job", "not_before_s", b"not_before_s", "reserved_at_s", b"reserved_at_s", "reserves_node", b"reserves_node", "stage", b"stage", "task_estimate_s", b"task_estimate_s", "tasks", b"tasks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__not_before_s: _TypeAlias = _typing.Literal["not_before_s"]  # noqa: Y015
     _WhichOneofArgType__not_before_s: _TypeAlias = _typing.Literal["_not_before_s", b"_not_before_s"]  # noqa: Y015

@@ -4,10 +4,12 @@ import math
 
 from schedd.sim.compiled import Floats, Row, inlined
 from schedd.sim.engine.capacity import fits_when_idle, starting_together
-from schedd.sim.engine.fit import add, choose_node, is_full, reserve, tasks_that_fit
+from schedd.sim.engine.fit import add, choose_node, is_full, tasks_that_fit
 from schedd.sim.engine.lifecycle import launch_task
+from schedd.sim.engine.reservation import reserve
 from schedd.sim.engine.slots import kept_by_all
 from schedd.sim.engine.world import NO_TIER, World
+from schedd.sim.plan import SOONEST
 
 UNDER_SOFT_LIMIT, UNDER_HARD_LIMIT, PAST_QUEUE_SHARE = range(3)
 SHARE_SLACK = 1e-6
@@ -22,11 +24,15 @@ def follow(world: World) -> None:
     for queue in range(len(world.queues) if clock.has_maximums else 0):
         world.held_by_maximum[queue] = 0
     clock.kept_from_tier = NO_TIER
+    clock.passes += 1
     walks = PAST_QUEUE_SHARE + clock.has_queue_shares
     tier_start = clock.entries if is_full(world) else 0
     while tier_start < clock.entries:
         tier, index = world.entries[tier_start].tier, tier_start
+        is_limited = False
         for walk in range(walks):
+            if walk == UNDER_HARD_LIMIT and not is_limited:
+                continue
             index = tier_start
             while index < clock.entries and world.entries[index].tier == tier:
                 entry, index = world.entries[index], index + 1
@@ -35,11 +41,12 @@ def follow(world: World) -> None:
                 limit = job.soft_limit if walk == UNDER_SOFT_LIMIT else job.hard_limit
                 if stage.ready and entry.not_before_s > clock.now_s:
                     clock.wake_at_s = min(clock.wake_at_s, entry.not_before_s)
-                elif (stage.ready > 0) & (job.running < limit):
+                elif (stage.ready > 0) & (job.running < limit) and entry.reserved_in < clock.passes:
                     launched = clock.launched
                     _serve(world, entry, walk, limit)
                     if launched != clock.launched and is_full(world):
                         return
+                is_limited |= job.running >= limit
         tier_start = index
 
 
@@ -71,6 +78,8 @@ def _serve(world: World, entry: Row, walk: int, limit: int) -> None:
             may_reserve = entry.reserved_at_s < math.inf and barred != every_pool
             if may_reserve and fits_when_idle(world, stage, barred):
                 reserve(world, demand, barred, together, entry.reserved_at_s)
+                if entry.reserved_at_s == SOONEST and not clock.has_queue_shares:
+                    entry.reserved_in = clock.passes  # A later walk could only block more pools.
             return
         for _ in range(together):
             node = choose_node(world, demand, barred, kept)

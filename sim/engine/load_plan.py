@@ -19,7 +19,6 @@ def adopt(world: World, snapshot: Snapshot, plan: Plan) -> None:
     if len(plan.entries) + len(snapshot.stages) > len(world.entries):
         raise ValueError("the plan has more entries than the workload has stages")
     clock.replan_at_s, clock.needs_plan = plan.replan_at_s, False
-    _load_shares(world, plan)
 
     live_row = np.empty(len(snapshot.stages), np.int64)
     for row, seen in enumerate(snapshot.jobs):
@@ -38,22 +37,31 @@ def adopt(world: World, snapshot: Snapshot, plan: Plan) -> None:
                 shown = snapshot.stages[seen.first_stage + live.shown_at]
                 live.task_s, live.path_s = shown.task_s, shown.path_s
     _list_entries(world, plan, live_row)
-    if clock.has_headroom:
-        _count_plain_use(world)
+    _load_bounds(world, plan)
+    note_bounds(world)
 
 
 @inlined
-def _load_shares(world: World, plan: Plan) -> None:
-    clock = world.clock[0]
-    clock.has_queue_shares = clock.has_maximums = clock.has_headroom = False
+def _load_bounds(world: World, plan: Plan) -> None:
     for pool in range(len(world.pools)):
         world.headroom[pool] = plan.headroom[pool]
-        clock.has_headroom |= plan.headroom[pool] > 0
         for queue in range(len(world.queues)):
             world.queue_shares[queue, pool] = plan.queue_shares[queue, pool]
             world.queue_maximums[queue, pool] = plan.queue_maximums[queue, pool]
-            clock.has_queue_shares |= plan.queue_shares[queue, pool] < math.inf
-            clock.has_maximums |= plan.queue_maximums[queue, pool] < math.inf
+
+
+@inlined
+def note_bounds(world: World) -> None:
+    """Which kinds there are, so that the follower can skip the rest."""
+    clock = world.clock[0]
+    clock.has_queue_shares = clock.has_maximums = clock.has_headroom = False
+    for pool in range(len(world.pools)):
+        clock.has_headroom |= world.headroom[pool] > 0
+        for queue in range(len(world.queues)):
+            clock.has_queue_shares |= world.queue_shares[queue, pool] < math.inf
+            clock.has_maximums |= world.queue_maximums[queue, pool] < math.inf
+    if clock.has_headroom:
+        _count_plain_use(world)
 
 
 @inlined

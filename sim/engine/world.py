@@ -59,6 +59,7 @@ CLOCK = columns(
     has_maximums=FLAG,
     has_headroom=FLAG,
     wake_at_s=REAL,  # when the next entry's earliest start comes
+    passes=KEY,  # over the plan, so far
     reserved_pools=KEY,  # a bit for each in which room is kept
     held_by_headroom=KEY,  # and for each in which the headroom holds a reservation back
 )
@@ -122,6 +123,7 @@ NO_NODE = NO_TIER = -1
 LIVE_ENTRY = columns(
     not_before_s=REAL,
     reserved_at_s=REAL,
+    reserved_in=KEY,  # the pass in which it last had a node reserved
     stage=COUNT,
     tasks=COUNT,
     tier=COUNT,

@@ -16,6 +16,7 @@ from schedd.sim.compiled import TINY, Table
 from schedd.sim.engine import Knowledge, PackedWorkload, pack
 from schedd.sim.generators.distributions import log_uniform
 from schedd.sim.generators.hpc import Site, generate_log
+from schedd.sim.generators.mixed import mixed_workload
 from schedd.sim.generators.queries import GeneratorConfig, generate
 from schedd.sim.work import cluster_seconds
 from schedd.sim.workload import Workload
@@ -51,12 +52,13 @@ Source: TypeAlias = Callable[[int], EpisodeSpec]
 class Generated:
     purpose: Purpose
     seed: int
+    mixed: bool = False
+    """Every episode has tasks of mixed sizes."""
 
     def __call__(self, index: int) -> EpisodeSpec:
         random = np.random.default_rng([self.purpose, self.seed, index, 1])
-        return with_fresh_arrivals(
-            _generated_cluster(self.purpose, self.seed, index % CLUSTERS), random
-        )
+        cluster = _generated_cluster(self.purpose, self.seed, index % CLUSTERS, self.mixed)
+        return with_fresh_arrivals(cluster, random)
 
 
 def with_fresh_arrivals(episode: EpisodeSpec, random: np.random.Generator) -> EpisodeSpec:
@@ -84,13 +86,17 @@ def with_fresh_arrivals(episode: EpisodeSpec, random: np.random.Generator) -> Ep
 
 
 @functools.lru_cache(4 * CLUSTERS)
-def _generated_cluster(purpose: Purpose, seed: int, index: int) -> EpisodeSpec:
+def _generated_cluster(purpose: Purpose, seed: int, index: int, mixed: bool) -> EpisodeSpec:
     random = np.random.default_rng([purpose, seed, index])
-    workload, knowledge = _workload(random, int(random.integers(2**62)))
+    if mixed:
+        workload = mixed_workload(random)
+        knowledge = Knowledge.EXACT if random.random() < 0.6 else Knowledge.HISTORY
+    else:
+        workload, knowledge = _workload(random, int(random.integers(2**62)))
     assert workload.cluster
     packed = pack(workload, workload.cluster)
     memory = new_memory(EPISODE_MEMORY if knowledge >= Knowledge.DECLARED else 1)
-    if knowledge == Knowledge.HISTORY and random.random() < 0.6:
+    if knowledge == Knowledge.HISTORY and random.random() < (0.9 if mixed else 0.6):
         simulate(packed, load_builtin("srpt"), knowledge=knowledge, memory=memory)
     elif knowledge == Knowledge.HISTORY and random.random() < 0.5:
         packed.arrivals["history_key"] = 0  # No job is ever recognised.

@@ -1,10 +1,23 @@
 """The weights that training starts from."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from schedd.policies.decima import features
-from schedd.policies.decima.architecture import BLOCKS, BORROW, GROW, KEEP, KEY
-from schedd.policies.decima.weights import WEIGHTS
+from schedd.policies.decima import features, packing_features
+from schedd.policies.decima.architecture import (
+    BLOCKS,
+    BORROW,
+    GROW,
+    GUIDE_BLOCKS,
+    KEEP,
+    KEY,
+    PACKING_BLOCKS,
+    PACKING_SHAPES,
+    RESERVES,
+)
+from schedd.policies.decima.weights import PACKING, WEIGHTS
+from schedd.policies.weights import WeightsFormat
 from schedd.sim.compiled import Floats32
 
 _JOB_SHORTCUT = {
@@ -21,10 +34,14 @@ _JOB_SHORTCUT = {
 
 def blank(seed: int) -> Floats32:
     """Random hidden layers and silent heads: every job and stage scores the same."""
+    return _blank(WEIGHTS, BLOCKS, seed)
+
+
+def _blank(form: WeightsFormat, blocks: Mapping[str, tuple[int, int, int]], seed: int) -> Floats32:
     random = np.random.default_rng(seed)
-    parameters = np.zeros(WEIGHTS.size, np.float32)
-    tensors = WEIGHTS.split(parameters)
-    for block, (inputs, hidden, outputs) in BLOCKS.items():
+    parameters = np.zeros(form.size, np.float32)
+    tensors = form.split(parameters)
+    for block, (inputs, hidden, outputs) in blocks.items():
         tensors[f"{block}.hidden_weight"][:] = random.normal(0, 1.4 / inputs**0.5, (inputs, hidden))
         tensors[f"{block}.hidden_bias"][:] = random.normal(0.1, 0.2, hidden)
         if not block.endswith("head"):
@@ -44,3 +61,21 @@ def textbook(seed: int) -> Floats32:
     tensors["job_head.output_bias"][[GROW, KEEP, BORROW]] = -1.3
     tensors["stage_shortcut"][features.PART_OF_PATH] = -0.5
     return parameters
+
+
+def packing_textbook(seed: int) -> Floats32:
+    """The packing network as `srpt`, nearly, with a guide that favours no edit."""
+    parameters = _blank(PACKING, PACKING_BLOCKS | GUIDE_BLOCKS, seed)
+    tensors = PACKING.split(parameters)
+    tensors["job_shortcut"][packing_features.SIZE, KEY] = 2.0
+    tensors["stage_shortcut"][[packing_features.CLAIM, packing_features.CRITICALITY], KEY] = -0.1
+    tensors["stage_head.output_bias"][RESERVES] = 0.3
+    return parameters
+
+
+def packing_reach() -> Floats32:
+    """How far evolution moves each weight: the shortcuts most, and the guide's not at all."""
+    reach = np.zeros(PACKING.size, np.float32)
+    for name in PACKING_SHAPES:
+        PACKING.split(reach)[name][:] = 2 if name.endswith("shortcut") else 1
+    return reach

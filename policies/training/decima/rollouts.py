@@ -12,6 +12,7 @@ from schedd.policies.simulation import simulate
 from schedd.policies.training.decima.episodes import Source
 from schedd.sim.compiled import TINY, Floats, Floats32
 from schedd.sim.cores import usable_cores
+from schedd.sim.plan import Policy
 from schedd.sim.results import SLOWDOWN_BOUND_S, Results
 
 
@@ -28,7 +29,7 @@ class Trial(NamedTuple):
     """Policies that are to meet the same arrivals and the same draws."""
 
     episode: int
-    policies: Sequence[Builtin]
+    policies: Sequence[Policy]
 
 
 Rollouts: TypeAlias = Callable[[Source, Sequence[Trial]], Floats]
@@ -44,7 +45,7 @@ def as_policy(weights: Floats32) -> Builtin:
     return Builtin("decima", DECIMA, weights)
 
 
-def side_by_side(episodes: Iterable[int], *policies: Builtin) -> list[Trial]:
+def side_by_side(episodes: Iterable[int], *policies: Policy) -> list[Trial]:
     return [Trial(episode, policies) for episode in episodes]
 
 

@@ -3,18 +3,19 @@
 import contextlib
 import importlib.util
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from schedd.policies.builtin import Builtin, load_builtin
-from schedd.policies.decima.weights import WEIGHTS
-from schedd.policies.training.checkpoint import Checkpoint
+from schedd.policies.decima.architecture import PACKING_START
+from schedd.policies.decima.weights import BOTH, WEIGHTS
+from schedd.policies.training.checkpoint import Checkpoint, weights_in
 from schedd.policies.training.decima import tune_rules
 from schedd.policies.training.decima.datasets import Splits, generated
 from schedd.policies.training.decima.evaluate import evaluate
-from schedd.policies.training.decima.initial_weights import textbook
+from schedd.policies.training.decima.initial_weights import packing_reach, textbook
 from schedd.policies.training.decima.rollouts import (
     Objective,
     Rollouts,
@@ -41,7 +42,7 @@ class TrainConfig:
     objective: Objective = Objective.JCT
     seed: int = 0
     reach: Floats = field(default_factory=lambda: np.ones(WEIGHTS.size))
-    """Zero for each weight that is to stay as it starts."""
+    """Zero for each weight of the first network that is to stay as it starts."""
 
     @classmethod
     def of(cls, splits: Splits | None, objective: Objective, seed: int) -> "TrainConfig":
@@ -55,7 +56,7 @@ class TrainConfig:
         """Checkpoints hold it, so its keys cannot change."""
         return {
             "course": self.splits.name,
-            "start": digest_of(self.start),
+            "start": digest_of(self.start[:PACKING_START]),
             "objective": self.objective.name.lower(),
             "seed": self.seed,
         }
@@ -68,25 +69,48 @@ def train(
     rollouts: Rollouts = on_all_cores,
     on_step: OnStep = lambda _: None,
 ) -> Checkpoint:
-    splits = config.splits
+    """Of weights with two networks, it trains the one that plans for this data."""
+    splits, start = config.splits, config.start
+    form = BOTH if len(start) > PACKING_START else WEIGHTS
+    output = Output(out, form, config.recipe, (WEIGHTS.feature_version,))
+    part, reach = slice(PACKING_START), config.reach
+    # An unfinished run of the first network carries on, whatever the data.
+    if form is BOTH and _has_mixed_sizes(splits) and weights_in(output.checkpoint) != WEIGHTS.size:
+        part, reach = slice(PACKING_START, None), packing_reach().astype(float)
+        output = output._replace(versions=(BOTH.feature_version, digest_of(start)))
+
+    def whole(weights: Floats32) -> Floats32:
+        parameters = start.copy()
+        parameters[part] = weights
+        return parameters
 
     def training_costs(first: int, pairs: Floats32) -> Floats:
-        trials = [Trial(n, list(map(as_policy, pair))) for n, pair in enumerate(pairs, first)]
+        policies = ([as_policy(whole(each)) for each in pair] for pair in pairs)
+        trials = [Trial(episode, pair) for episode, pair in enumerate(policies, first)]
         return rollouts(splits.training, trials)[..., config.objective]
 
     def validation_cost(policy: Builtin) -> float:
         costs = rollouts(splits.validation, side_by_side(range(splits.validation_runs), policy))
         return float(costs[..., config.objective].mean())
 
-    learner = Evolution(training_costs, config.start, config.reach, config.seed)
-    loop = TrainingLoop(learner, Output(out, WEIGHTS, config.recipe, (WEIGHTS.feature_version,)))
+    learner = Evolution(training_costs, start[part], reach, config.seed)
+    loop = TrainingLoop(learner, output._replace(whole=whole))
     srpt_cost = validation_cost(load_builtin("srpt"))
-    return loop.run(
+    run = loop.run(
         budget,
-        lambda weights: math.exp(validation_cost(as_policy(weights)) - srpt_cost),
+        lambda weights: math.exp(validation_cost(as_policy(whole(weights))) - srpt_cost),
         lambda step: step % STEPS_BETWEEN_VALIDATIONS == 0,
         on_step,
     )
+    return replace(run, best=whole(run.best))
+
+
+def _has_mixed_sizes(splits: Splits) -> bool:
+    packed = splits.training(0).packed
+    if packed.slotted or packed.dags["told_widening"].any():
+        return False
+    claims = packed.demands * packed.stages["gang"].clip(min=1)[:, None]
+    return bool((claims != claims[0]).any())
 
 
 def train_and_evaluate(

@@ -15,10 +15,10 @@ HALVINGS = 2
 
 def _srpt_constants(point: Sequence[float]) -> dict[str, float]:
     """The search moves the width of one typical job, so that the exponents pivot about it."""
-    log_width, width_exponent, crowd_exponent, stickiness = point
+    log_width, width_exponent, crowd_exponent, *others = point
     slots, jobs, width_cost = 50, 6, 0.02
     scale = math.exp(log_width) / (slots / jobs**crowd_exponent / width_cost) ** width_exponent
-    values = (round(scale, 4), width_exponent, crowd_exponent, stickiness)
+    values = (round(scale, 4), width_exponent, crowd_exponent, *others)
     return dict(zip(srpt.CONSTANTS, values, strict=True))
 
 
@@ -28,7 +28,7 @@ def _weighted_fair_constants(point: Sequence[float]) -> dict[str, float]:
 
 # For each rule: its constants at a point, where the search starts, and its first steps.
 SEARCHES = {
-    "srpt": (_srpt_constants, (2.7, 0.5, 1.0, 0.3), (0.2, 0.1, 0.3, 0.25)),
+    "srpt": (_srpt_constants, (2.7, 0.5, 1.0, 0.3, 0.25), (0.2, 0.1, 0.3, 0.25, 0.25)),
     "weighted-fair": (_weighted_fair_constants, (0.0,), (0.25,)),
 }
 

@@ -16,6 +16,7 @@ from schedd.kube.cache.ledger import Hold
 from schedd.kube.objects.requests import Json, PodRequest
 from schedd.kube.release.steering import steering_term
 from schedd.sim.compiled import Floats
+from schedd.sim.plan import SOONEST
 
 
 class ReleaseReason(StrEnum):
@@ -139,7 +140,7 @@ class Allocator:
             return 0
         if self._pack(self.usage.capacity, requests, barred) is None:
             return 0
-        ends_s, freed_columns, freed = self._expected_ends()
+        ends_s, freed_columns, freed = self._expected_ends(at_s == SOONEST)
 
         def room_after(count: int) -> Floats:
             room = self.usage.free.copy()
@@ -152,6 +153,9 @@ class Allocator:
             lo=bisect.bisect_right(ends_s, at_s),
             key=lambda count: self._pack(room_after(count), requests, barred) is not None,
         )
+        if at_s == SOONEST:
+            at_s = [self.now_s, *ends_s][min(count, len(ends_s))]
+            count = bisect.bisect_right(ends_s, at_s)
         spare = room_after(count)
         if (columns := self._pack(spare, requests, barred)) is None:
             return 0
@@ -197,7 +201,7 @@ class Allocator:
         for request, column in zip(requests, columns, strict=True):
             room[:, column] -= self.nodes.demand(request)
 
-    def _expected_ends(self) -> tuple[list[float], list[int], Floats]:
+    def _expected_ends(self, renewed: bool) -> tuple[list[float], list[int], Floats]:
         """When each running pod should end, soonest first, with its node and what it frees."""
         ledger, endings = self.cluster.ledger, []
         for job in self.cluster.tracker.jobs.values():
@@ -205,7 +209,8 @@ class Allocator:
                 for task in stage.running:
                     column = self.nodes.columns.get(ledger.node_held_by(task.pod.uid))
                     if column is not None:
-                        endings.append((self._expected_end_s(task), column, task.pod.request))
+                        end_s = self._expected_end_s(task, renewed)
+                        endings.append((end_s, column, task.pod.request))
         endings.sort(key=lambda ending: ending[0])
         freed = np.array([self.nodes.demand(request) for _, _, request in endings])
         return (
@@ -214,9 +219,10 @@ class Allocator:
             freed.reshape(len(endings), len(self.nodes.resources)),
         )
 
-    def _expected_end_s(self, task: Task) -> float:
+    def _expected_end_s(self, task: Task, renewed: bool) -> float:
         if task.stage.is_driver:  # It may be waiting for the very room that is being reserved.
             return math.inf
         end_s = task.since_s + task.stage.estimate_s
-        # A pod that has outlived its estimate is taken to be half done.
-        return end_s if end_s > self.now_s else 2 * self.now_s - task.since_s
+        # A late pod is taken to be half done or, where the time is soon found anew, as late again.
+        from_s = end_s if renewed else task.since_s
+        return end_s if end_s > self.now_s else 2 * self.now_s - from_s

@@ -12,6 +12,7 @@ from schedd.kube.cache.jobs import TrackedJob, TrackedStage
 from schedd.kube.release.allocator import Allocator, PodGroup
 from schedd.kube.release.caps import Caps
 from schedd.kube.release.pod_groups import PodGrouper
+from schedd.sim.plan import SOONEST
 from schedd.v1 import scheduler_pb2 as pb
 
 
@@ -87,6 +88,8 @@ class PlanFollower:
         The earliest time ever planned stands, or pods that overrun could put it off for ever.
         """
         for entry in self._entries.get(stage, ()):
+            if entry.reserved_at_s == SOONEST:
+                return SOONEST
             if entry.reserved_at_s is not None:
                 earlier_s = math.inf if stage.backfill_until_s is None else stage.backfill_until_s
                 stage.backfill_until_s = min(earlier_s, entry.reserved_at_s)
@@ -127,18 +130,20 @@ class PlanFollower:
 
     def _reserve(self, group: PodGroup, allocator: Allocator, barred: int, owed: int) -> None:
         """Where a queue lacks its minimum, smaller pods of others would take every gap."""
-        if (until_s := self.backfill_until_s(group.stage)) is not None:
+        until_s = self.backfill_until_s(group.stage)
+        if until_s is not None and not (owed and until_s == SOONEST):
             allocator.reserve_for_plan(group, until_s, barred)
         elif owed:
             allocator.reserve_for_claim(group, allocator.now_s, barred | ~owed)
 
 
 def _read_entry(entry: pb.PlanEntry, position: int) -> _Entry:
+    reserved_at_s = entry.reserved_at_s if entry.HasField("reserved_at_s") else None
     return _Entry(
         position,
         entry.tasks if entry.HasField("tasks") else math.inf,
         entry.not_before_s if entry.HasField("not_before_s") else -math.inf,
-        entry.reserved_at_s if entry.HasField("reserved_at_s") else None,
+        SOONEST if entry.reserves_node else reserved_at_s,
     )
 
 

@@ -35,7 +35,7 @@ class SyncClient:
         self._events = EventBuilder(cluster)
         self._session = uuid.uuid4().hex
         self._sequence = 0
-        self._in_step = False
+        self._in_step = self._places_tasks = False
         self._known: set[TrackedJob] = set()
 
     async def sync(self, now_s: float) -> pb.SyncResponse:
@@ -130,8 +130,10 @@ class SyncClient:
             now_s=now_s,
             whole_state=whole_state,
             events=events,
+            placed_tasks=self._events.placed_tasks() if self._places_tasks else (),
         )
         response = await self._sync(request)
+        self._places_tasks = response.plan.wants_placed_tasks
         self._sequence += 1
         return response
 

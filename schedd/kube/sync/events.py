@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Container
+from itertools import compress
 from statistics import fmean
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from schedd.kube.cache.patience import impatient, usual_patience_s
 from schedd.kube.objects.requests import in_base_units
 from schedd.kube.sync.fingerprints import fingerprint, former_fingerprint
 from schedd.limits import NAME
+from schedd.policies.defaults import MOST_SEARCHED_NODES
 from schedd.v1 import scheduler_pb2 as pb
 
 _OWNER_PATIENCE_S = 1.0
@@ -47,6 +49,8 @@ class EventBuilder:
         self._terms: dict[TrackedJob, _Terms] = {}
         self._held: dict[TrackedStage, _Held] = {}
         self._capacity: pb.CapacitySet | None = None
+        self._nodes: tuple[list[tuple[str, tuple[float, ...]]], list[str]] = [], []
+        """Each one's pool and resources, and its name."""
 
     def start_over(self) -> None:
         """Make the next events describe the cluster from nothing."""
@@ -68,7 +72,9 @@ class EventBuilder:
         self._cluster.reported_sizes = usage.sizes()
         usable = usage.capacity[:, usage.nodes.schedulable].clip(min=0.0)
         pools = [usage.pools.names[pool] for pool in usage.pools.of_node[usage.nodes.schedulable]]
-        groups = Counter(zip(pools, map(tuple, usable.T.tolist()), strict=True))
+        shapes = list(zip(pools, map(tuple, usable.T.tolist()), strict=True))
+        groups = Counter(shapes)
+        self._nodes = shapes, list(compress(usage.nodes.names, usage.nodes.schedulable))
         capacity = pb.CapacitySet()
         for (pool, column), count in sorted(groups.items()):
             amounts = dict(zip(usage.nodes.resources, column, strict=True))
@@ -77,6 +83,21 @@ class EventBuilder:
             return []
         self._capacity = capacity
         return [pb.Event(capacity_set=capacity)]
+
+    def placed_tasks(self) -> list[pb.PlacedTask]:
+        """None on a cluster that is too large to be searched."""
+        shapes, names = self._nodes
+        if len(names) > MOST_SEARCHED_NODES:
+            return []
+        in_order = sorted(zip(shapes, names, strict=True))  # As their groups are.
+        numbers, ledger = {name: n for n, (_, name) in enumerate(in_order)}, self._cluster.ledger
+        return [
+            pb.PlacedTask(job=job.id, stage=stage.id, node=number, started_s=task.since_s)
+            for job in self._told
+            for stage in (job.stages.values() if job.running else ())
+            for task in stage.running
+            if (number := numbers.get(ledger.node_held_by(task.pod.uid))) is not None
+        ]
 
     def job_events(self, now_s: float) -> dict[TrackedJob, list[pb.Event]]:
         """Each job's events stand alone, so that one that is refused can be left out."""

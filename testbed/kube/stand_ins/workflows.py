@@ -124,6 +124,8 @@ async def _run(client, namespace, dag, make_pod):
         details |= objects.in_pools(*stage.pools)
         # As the admission plugin ExtendedResourceToleration would add.
         details["tolerations"] = [{"key": key, "operator": "Exists"} for key in details["requests"]]
+        if memory := stage.resources.get("memory"):
+            details["requests"]["memory"] = f"{memory:g}Gi"
         pod = make_pod(stage, index, cpu=cpu, seconds=seconds, **details)
         seen = await client.run_pod(namespace, pod)
         assert seen.succeeded, f"{pod['metadata']['name']} did not succeed"

@@ -3,10 +3,11 @@
 import pytest
 
 from schedd.kube.objects import names
+from schedd.kube.sync.events import EventBuilder
 from schedd.scheduling.queue_service import QueuesFile
 from testbed.kube.objects import job, pod, stamp
 from testbed.kube.teams import write_queues
-from tests.kube.model import START_S
+from tests.kube.model import START_S, Model
 from tests.kube.planned import Planned
 
 
@@ -87,3 +88,17 @@ def test_a_job_with_no_pod_tells_its_first_of_a_bad_deadline():
     assert due_after_s(model.sync()["team/j"]) is None
     model.create(pod("p", owner=owner))
     assert [warning.pod.name for warning in model.cluster.tracker.changes.warnings] == ["p"]
+
+
+def test_placed_tasks_name_their_nodes_as_the_capacity_lists_them():
+    model = Model(8, 2, 4, 2)
+    for name, cpu, host in ("large", 5, "node-0"), ("small", 1, "node-3"), ("medium", 3, "node-2"):
+        model.create_running(pod(name, cpu), host)
+    builder = EventBuilder(model.cluster)
+
+    groups = builder.capacity_events()[0].capacity_set.node_groups
+    builder.job_events(model.now_s)
+
+    sizes = [group.resources["cpu"] for group in groups for _ in range(group.count)]
+    found = {task.job: sizes[task.node] for task in builder.placed_tasks()}
+    assert found == {"team/large": 8, "team/small": 2, "team/medium": 4}

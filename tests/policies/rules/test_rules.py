@@ -5,12 +5,15 @@ import pytest
 
 from schedd.policies.builtin import BUILTIN_NAMES, tuned_rule
 from schedd.policies.registry import load_policy
+from schedd.policies.rules.srpt import NO_PACKING
+from schedd.policies.safety.guard import Guard
 from schedd.policies.simulation import simulate
 from schedd.sim.cluster import Cluster
 from schedd.sim.engine import pack
 from schedd.sim.errors import InputError
 from schedd.sim.generators.queries import GeneratorConfig, generate
-from schedd.sim.plan import UNLIMITED
+from schedd.sim.plan import SOONEST, UNLIMITED
+from schedd.sim.workload import Dag, Job, Stage, Workload
 from testbed.builders import progressed, snapshot_of, stage, submitted
 
 
@@ -110,3 +113,30 @@ def test_ours_beat_fair_on_a_contended_cluster(policy, several_resources):
 def test_an_unknown_policy_is_refused_with_the_choices():
     with pytest.raises(InputError, match=r"unknown policy 'sprt'; choose from fifo, .*srpt"):
         load_policy("sprt")
+
+
+def test_srpt_reserves_a_node_for_large_tasks_and_puts_them_before_a_slightly_longer_path():
+    large = stage("large", estimate_s=9, resources={"slots": 3})
+    snapshot = snapshot_of(submitted("job", stage("small", estimate_s=10), large))
+
+    def entries(constants):
+        return (
+            tuned_rule("srpt", constants)
+            .plan(snapshot)
+            .entries[["stage", "reserved_at_s"]]
+            .tolist()
+        )
+
+    assert entries({}) == [(1, SOONEST), (0, np.inf)]
+    assert entries(NO_PACKING) == [(0, np.inf), (1, np.inf)]
+
+
+def test_small_tasks_of_a_later_job_do_not_take_every_gap_from_a_large_one():
+    flood = Job("flood", 0.0, Dag((Stage("0", 10.0, 400, spread=0.3),)))
+    large = Job("large", 15.0, Dag((Stage("0", 1.0, 2, resources={"slots": 4}),)))
+    packed = pack(Workload("", [flood, large]), Cluster.of_slots(4))
+
+    def jct_s(constants):
+        return simulate(packed, tuned_rule("srpt", constants), guard=Guard(False)).jct_s[1]
+
+    assert jct_s({}) < 30 < 500 < jct_s(NO_PACKING)

@@ -1,40 +1,82 @@
 import math
 import time
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from schedd.policies.estimation.memory import new_memory
+from schedd.policies.pipeline import assess, run_stepwise
 from schedd.policies.registry import load_policy
 from schedd.policies.safety.check import nonsense_in
-from schedd.policies.schedules.live import LARGEST_JOB, MOST_JOBS
-from schedd.policies.spear.background import Searcher, SearchTask
-from schedd.policies.spear.search import iterations_of
-from schedd.policies.spear.timetable import amend
-from schedd.sim.engine import Knowledge
+from schedd.policies.safety.guard import Guard, enforce
+from schedd.policies.spear.background import BURST_S, Searcher
+from schedd.policies.spear.live.remainder import MOST_STAGES, remainder_of
+from schedd.policies.spear.live.rollout import STEP, new_bench, roll_out
+from schedd.policies.spear.policy import LONGEST_HOLD_S, PAUSE_S
+from schedd.sim.cluster import Cluster, NodeGroup
+from schedd.sim.engine import Knowledge, new_world, pack
 from schedd.sim.errors import InputError
 from schedd.sim.generators import dags
+from schedd.sim.occupancy import PLACED_TASK, Occupancy, occupancy_of
+from schedd.sim.plan import SOONEST, UNLIMITED
+from schedd.sim.workload import Job, Workload
 from schedd.v1 import scheduler_pb2 as pb
-from testbed.builders import logged_run, progressed, snapshot_of, stage, submitted, worlds
+from testbed.builders import (
+    logged_run,
+    pooled_worlds,
+    progressed,
+    snapshot_of,
+    stage,
+    submitted,
+    worlds,
+)
 from testbed.support import wait_until
-from tests.policies.test_plan_workload import TWO_SLOTS, patience_pays
 
 FILLER = 1
 PATIENCE_PAYS = submitted(
     "job",
-    stage("first"),
-    stage("filler", estimate_s=10.0),
-    stage("wide", parents=["first"], resources={"slots": 2}),
-    stage("last", estimate_s=10.0, parents=["wide"]),
+    stage("first", estimate_s=5.0),
+    stage("filler", estimate_s=50.0),
+    stage("wide", estimate_s=5.0, parents=["first"], resources={"slots": 2}),
+    stage("last", estimate_s=50.0, parents=["wide"]),
+    widening=0,
 )
+"""`filler` fits at once, but would keep `wide`, and the long stage after it, waiting."""
 
 
-def held_until_s(plan):
-    return {int(e["stage"]): e["not_before_s"] for e in plan.entries if e["not_before_s"] > 0}
+def job(name, estimate_s, slots=1, tasks=1, **fields):
+    stages = stage(tasks=tasks, estimate_s=estimate_s, resources={"slots": slots})
+    return submitted(name, stages, widening=0, **fields)
+
+
+def searched(snapshot, spear=None):
+    spear = spear or load_policy("spear:400")
+    spear.plan(snapshot)
+    return spear.plan(snapshot._replace(now_s=snapshot.now_s + PAUSE_S))
+
+
+def held(plan):
+    return plan.entries["stage"][plan.entries["tasks"] == 0].tolist()
+
+
+def with_free_width(world):
+    workload, cluster = world
+    jobs = [
+        replace(j, dag=replace(j.dag, widening=0, cold_start_s=0, first_wave_s=0))
+        for j in workload.jobs
+    ]
+    return replace(workload, jobs=jobs), cluster
 
 
 @settings(max_examples=60)
-@given(worlds(), st.sampled_from(["spear:20", "graphene"]), st.sampled_from(Knowledge))
+@given(
+    st.one_of(worlds(), pooled_worlds()).map(with_free_width),
+    st.sampled_from(["spear:20", "spear:20", "graphene"]),
+    st.sampled_from(Knowledge),
+)
 def test_any_workload_runs_to_its_end_on_valid_plans(world, policy, knowledge):
     results, launches = logged_run(*world, policy, knowledge=knowledge)
     assert results.tasks == len(launches)
@@ -60,107 +102,150 @@ def odd_snapshots(draw):
             finished = min(draw(counts), tasks - running)
             progress.append(progressed(job, str(index), running=running, finished=finished))
         fields = {"stages": stages, "open": draw(st.booleans()) or not stages}
-        fields |= {"unseen_work_s": draw(times_s), "widening": draw(st.sampled_from([0, 1]))}
+        fields |= {"unseen_work_s": draw(times_s), "widening": draw(st.sampled_from([0, 0, 0, 1]))}
         events += [pb.Event(job_submitted=pb.JobSubmitted(job=job, **fields)), *progress]
     return snapshot_of(*events, now_s=draw(st.sampled_from([0, 1.8e9])), elastic=True)
 
 
-@settings(max_examples=100)
-@given(odd_snapshots(), st.sampled_from(["spear:30", "graphene"]))
-def test_any_snapshot_gets_a_valid_plan(snapshot, policy):
-    assert nonsense_in(snapshot, load_policy(policy).plan(snapshot)) == ""
+@settings(max_examples=150)
+@given(odd_snapshots(), st.sampled_from(["spear:30", "spear:30", "graphene"]))
+def test_any_snapshot_gets_a_valid_plan(snapshot, name):
+    policy, later = load_policy(name), snapshot._replace(now_s=snapshot.now_s + 1)
+
+    assert [nonsense_in(each, policy.plan(each)) for each in (snapshot, later)] == ["", ""]
 
 
-def test_a_simulation_holds_work_back_when_that_pays():
-    jct_s = {p: logged_run(patience_pays(), TWO_SLOTS, p)[0].jct_s[0] for p in ("spear", "srpt")}
-    assert jct_s == {"spear": 12, "srpt": 21}
+def test_a_rollout_ends_each_job_when_the_engine_does():
+    """From every snapshot of a run, under an order that never changes, with no luck."""
+    jobs = [Job(str(n), 0.0, dags.staged(n, 6).jobs[0].dag) for n in range(3)]
+    cluster = Cluster((NodeGroup(3, {"cpu": 12, "memory": 48}),))
+    world, foreseen_s = new_world(pack(Workload("", jobs), cluster), Knowledge.EXACT, 0), []
+
+    def decide(_, active):
+        assess(active, new_memory(8))
+        plan = load_policy("fifo").plan(active)
+        plan.entries.sort(order="stage")
+        plan.entries["reserved_at_s"] = SOONEST
+        if len(active.jobs):
+            left = remainder_of(active, occupancy_of(world, active), plan, plan.order, 1, 0)
+            specs, bench = left.packed.stages, new_bench(left, plan, np.ones(len(left.jobs)))
+            left.packed.samples[:] = np.repeat(specs["estimate_s"], specs["tasks"])
+            running = left.running[left.running["stage"].argsort(kind="stable")]
+            turns = np.arange(len(running)) - running["stage"].searchsorted(running["stage"])
+            rows = specs["first_recorded"][running["stage"]] + turns
+            left.packed.samples[rows] += running["started_s"]
+            steps = np.array([(row, UNLIMITED, True) for row in range(len(specs))], STEP)
+            roll_out(bench, steps, math.inf, 0, np.zeros(1))
+            foreseen_s.append((active.jobs["serial"].copy(), active.now_s + bench.ends_s))
+        return plan
+
+    run_stepwise(world, decide)
+
+    assert len(foreseen_s) > 10
+    for serials, ends_s in foreseen_s:
+        assert ends_s == pytest.approx(world.outcomes["end_s"][serials])
 
 
-def test_a_simulation_repeats_and_beats_srpt_on_a_dag_that_needs_packing():
+def test_a_simulation_repeats_and_beats_decima_on_a_dag_that_needs_packing():
     workload = dags.layered(100_000, 40)
-    runs = [logged_run(workload, workload.cluster, p) for p in ("spear", "spear", "srpt")]
+    runs = [logged_run(workload, workload.cluster, p) for p in ("spear", "spear", "decima")]
     assert runs[0][1].tolist() == runs[1][1].tolist()
     assert runs[0][0].jct_s[0] < runs[2][0].jct_s[0]
 
 
-def test_the_search_plans_around_tasks_that_are_running():
-    running = progressed("job", "first", running=1, running_since_s=100.0)
-    plan = load_policy("spear").plan(snapshot_of(PATIENCE_PAYS, running, slots=2, now_s=100.25))
-    assert held_until_s(plan) == {FILLER: pytest.approx(102)}
+def test_work_is_held_back_when_that_pays_but_not_for_long():
+    spear, snapshot = load_policy("spear:400"), snapshot_of(PATIENCE_PAYS, slots=2)
+
+    plan = searched(snapshot, spear)
+
+    assert (held(plan), plan.replan_at_s) == ([FILLER], LONGEST_HOLD_S)
+    assert not held(spear.plan(snapshot._replace(now_s=LONGEST_HOLD_S)))
 
 
 def test_with_several_jobs_the_objective_is_their_mean():
     """srpt would start the long job, which has the least work, and waste the slot beside it."""
-    long = submitted("long", stage(estimate_s=6.5))
-    wide = [submitted(f"wide-{n}", stage(estimate_s=5.0, resources={"slots": 2})) for n in (1, 2)]
-    snapshot = snapshot_of(long, *wide, slots=2)
+    snapshot = snapshot_of(job("long", 65), job("wide", 50, 2), job("wider", 50, 2), slots=2)
+
     assert load_policy("srpt").plan(snapshot).order[0] == 0
-    plan = load_policy("spear").plan(snapshot)
-    assert plan.entries["stage"][-1] == plan.order[-1] == 0
+    assert searched(snapshot).entries["stage"][0] != 0
 
 
-def test_a_served_spear_answers_as_srpt_does_and_improves_in_the_background():
-    served, snapshot = load_policy("spear").for_cluster(), snapshot_of(PATIENCE_PAYS, slots=2)
+def test_a_deadline_counts_in_the_cost():
+    def cost(**fields):
+        snapshot = snapshot_of(job("late", 10, **fields), job("wide", 10, 2), slots=2)
+        plan = enforce(snapshot, load_policy("srpt").plan(snapshot), Guard())
+        occupancy = Occupancy(snapshot.pools, np.zeros(1, np.int64), np.zeros(0, PLACED_TASK))
+        left, costs = remainder_of(snapshot, occupancy, plan, plan.order, 2, 0), np.zeros(2)
+        steps = np.array([(1, UNLIMITED, True), (0, UNLIMITED, True)], STEP)
+        roll_out(new_bench(left, plan, np.ones(2)), steps, math.inf, 0, costs)
+        return costs.mean()
+
+    assert cost(deadline_s=100) == cost() < cost(deadline_s=12) - 20
+
+
+def test_tasks_wait_for_the_search_only_if_they_are_long_and_only_for_a_moment():
+    def first_plan(estimate_s):
+        snapshot = snapshot_of(job("a", estimate_s), job("b", estimate_s, 2), slots=2)
+        return load_policy("spear").plan(snapshot)
+
+    long, short = first_plan(60), first_plan(0.1)
+
+    assert long.replan_at_s == short.replan_at_s == PAUSE_S
+    assert all(PAUSE_S < at_s < 1 for at_s in long.entries["not_before_s"])
+    assert short.entries["not_before_s"].max() == -math.inf
+
+
+def test_arrivals_without_end_do_not_hold_tasks_for_ever():
+    spear, jobs, is_held = load_policy("spear:2"), [job("wide", 60, 2)], []
+    for number in range(8):
+        jobs.append(job(str(number), 60))
+        plan = spear.plan(snapshot_of(*jobs, slots=2, now_s=number * PAUSE_S / 2))
+        is_held.append(plan.entries["not_before_s"].max() > 0)
+
+    assert is_held[0]
+    assert not all(is_held)
+
+
+def test_a_served_spear_answers_as_decima_does_and_improves_in_the_background():
+    served, snapshot = load_policy("spear:400").for_cluster(), snapshot_of(PATIENCE_PAYS, slots=2)
+
     first = served.plan(snapshot)
-    assert first.entries.tolist() == load_policy("srpt").plan(snapshot).entries.tolist()
-    assert first.replan_at_s < 1
 
-    wait_until(lambda: held_until_s(served.plan(snapshot)) == {FILLER: 2}, "the search")
-    assert served.plan(snapshot).replan_at_s == math.inf
+    expected = load_policy("decima").plan(snapshot)
+    assert first.entries["stage"].tolist() == expected.entries["stage"].tolist()
+    later = snapshot._replace(now_s=1.0)
+    wait_until(lambda: held(served.plan(later)) == [FILLER], "the search")
     served.close()
 
 
-def is_up_to_date_after_a_search(snapshot):
-    spear = load_policy("spear:1")
-    spear.plan(snapshot)
-    return amend(spear.srpt.plan(snapshot), snapshot, spear.timetable)
+@pytest.mark.parametrize("stages", [1, MOST_STAGES + 1])
+def test_tasks_of_one_size_and_a_job_too_large_to_search_keep_decimas_plan(stages):
+    sizes = ({"slots": 1 + index % 2} for index in range(stages))
+    listed = (stage(str(n), 9, 1.0 + n, resources=size) for n, size in enumerate(sizes))
+    snapshot = snapshot_of(submitted("job", *listed, widening=0))
 
-
-def test_a_client_is_not_called_back_for_jobs_that_the_search_leaves_out():
-    busy = [str(job) for job in range(MOST_JOBS)]
-    events = [*map(submitted, busy), *(progressed(job, running=1) for job in busy)]
-    queued = submitted("queued", stage(estimate_s=100.0))
-    assert is_up_to_date_after_a_search(snapshot_of(*events, queued, slots=MOST_JOBS))
-
-
-def test_a_job_that_is_too_large_to_search_keeps_srpts_order():
-    stages = (stage(str(index), estimate_s=1.0 + index) for index in range(LARGEST_JOB + 1))
-    snapshot = snapshot_of(submitted("huge", *stages))
-    spear = load_policy("spear")
-    assert spear.plan(snapshot).entries.tolist() == spear.srpt.plan(snapshot).entries.tolist()
-    assert is_up_to_date_after_a_search(snapshot)
-
-
-def test_a_slice_of_a_large_search_does_not_take_the_pace_of_a_small_one():
-    spear = load_policy("spear")
-    task = SearchTask(spear.srpt, spear.guide)
-    task.snapshot = snapshot_of(PATIENCE_PAYS)
-    while task.work_a_slice():
-        pass
-    stages = (stage(str(index), 16, 1 + index**0.5) for index in range(400))
-    task.snapshot = snapshot_of(submitted("large", *stages))
-    assert task.work_a_slice()
-    assert iterations_of(task._search.tree) < 100
+    assert (
+        searched(snapshot).entries.tolist() == load_policy("decima").plan(snapshot).entries.tolist()
+    )
 
 
 def test_the_searcher_rests_in_proportion_to_the_cpu_that_it_used():
+    begun_at_s = []
+
     class Busy:
-        def __init__(self):
-            self.begun_at_s = []
+        def work(self):
+            for _ in range(2):
+                begun_at_s.append(time.monotonic())
+                until_s = time.thread_time() + BURST_S + 0.05
+                while time.thread_time() < until_s:
+                    pass
+                yield
 
-        def work_a_slice(self):
-            self.begun_at_s.append(time.monotonic())
-            until_s = time.thread_time() + 0.01
-            while time.thread_time() < until_s:
-                pass
-            return len(self.begun_at_s) < 3
-
-    task = Busy()
-    Searcher(cpu=0.1).start(task, snapshot=None)
-    wait_until(lambda: len(task.begun_at_s) == 3, "three slices")
-    assert task.begun_at_s[2] - task.begun_at_s[0] >= 0.2
+    Searcher(cpu=0.1).start(Busy())
+    wait_until(lambda: len(begun_at_s) == 2, "two turns")
+    assert begun_at_s[1] - begun_at_s[0] >= 0.5
 
 
 def test_a_budget_that_is_no_number_is_refused():
-    with pytest.raises(InputError, match="a number of iterations"):
+    with pytest.raises(InputError, match="a number of rollouts"):
         load_policy("spear:lots")

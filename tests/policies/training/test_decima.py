@@ -7,7 +7,7 @@ from safetensors import safe_open
 from safetensors.numpy import load, save
 
 from schedd.policies.builtin import load_builtin, tuned_rule
-from schedd.policies.decima.weights import SHIPPED, WEIGHTS
+from schedd.policies.decima.weights import PACKING, SHIPPED, WEIGHTS
 from schedd.policies.simulation import simulate
 from schedd.policies.training.decima import datasets, initial_weights
 from schedd.policies.training.decima.episodes import Generated, Purpose
@@ -85,6 +85,22 @@ def test_training_improves_on_a_network_that_knows_nothing(splits, tmp_path, obj
     )
     assert run.kept.step == 6
     assert after < before - 0.03
+
+
+def test_fine_tuning_moves_only_the_network_that_plans_for_the_data(splits, tmp_path):
+    mixed = replace(splits, training=Generated(Purpose.TRAINING, 0, mixed=True))
+    shipped = load_builtin("decima").parameters
+
+    def moved(splits, name):
+        run = train(TrainConfig.of(splits, Objective.JCT, 0), TrainBudget(1), tmp_path / name)
+        assert (load_builtin(f"decima:{tmp_path / name}").parameters == run.best).all()
+        assert len(run.best) == len(shipped)
+        return len(run.state["centre"])
+
+    assert (moved(splits, "slots"), moved(mixed, "pods")) == (WEIGHTS.size, PACKING.size)
+    # As a release with only the first network would have left it.
+    train(TrainConfig(mixed, WEIGHTS.load(SHIPPED)), TrainBudget(0), tmp_path / "begun")
+    assert moved(mixed, "begun") == WEIGHTS.size
 
 
 def test_a_run_that_is_cut_off_resumes_and_ends_where_an_unbroken_one_does(splits, tmp_path):

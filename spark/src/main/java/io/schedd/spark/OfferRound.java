@@ -157,10 +157,14 @@ final class OfferRound {
 
     private boolean isBoundByReservation() {
       return reserver != null
-          && entry.reservedAtS != reserver.entry.reservedAtS
-          && nowS + entry.taskS > reserver.entry.reservedAtS;
+          && this != reserver
+          && entry.reservedAtS != reservedAtS
+          && nowS + entry.taskS > reservedAtS;
     }
   }
+
+  private static final double LONGEST_RESERVATION_S = 86_400;
+  private static final double RESERVATION_PRECISION_S = 0.1;
 
   private static final Comparator<Claim> PLAN_ORDER =
       Comparator.<Claim>comparingInt(claim -> claim.terms.tier)
@@ -182,6 +186,7 @@ final class OfferRound {
   private final List<Claim> gangs = new ArrayList<>();
 
   private Claim reserver;
+  private double reservedAtS;
 
   /** The slots that will still be free once the reserver has started. */
   private int spare;
@@ -219,12 +224,34 @@ final class OfferRound {
 
   private void reserveFor(Claim gang) {
     reserver = gang;
-    spare = free - gang.tasks.gang;
-    for (List<Claim> tier : tiers.values()) {
-      for (Claim claim : tier) {
-        spare += claim.tasks.endedBy.applyAsInt(gang.entry.reservedAtS);
-        spare += claim.isBoundByReservation() ? 0 : claim.started;
+    spare = gang.entry.reservesSoonest ? spareAtSoonest() : spareAt(gang.entry.reservedAtS);
+  }
+
+  /** By bisection, since a task set only counts those that end by a given time. */
+  private int spareAtSoonest() {
+    double tooSoonS = nowS;
+    double soonestS = nowS + LONGEST_RESERVATION_S;
+    while (soonestS - tooSoonS > RESERVATION_PRECISION_S) {
+      double middleS = (tooSoonS + soonestS) / 2;
+      if (spareAt(middleS) >= 0) {
+        soonestS = middleS;
+      } else {
+        tooSoonS = middleS;
       }
     }
+    return spareAt(soonestS);
+  }
+
+  /** Moves the reservation to this time. */
+  private int spareAt(double timeS) {
+    reservedAtS = timeS;
+    int left = free - reserver.tasks.gang;
+    for (List<Claim> tier : tiers.values()) {
+      for (Claim claim : tier) {
+        left += claim.tasks.endedBy.applyAsInt(timeS);
+        left += claim.isBoundByReservation() ? 0 : claim.started;
+      }
+    }
+    return left;
   }
 }

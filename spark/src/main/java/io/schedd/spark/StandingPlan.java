@@ -19,10 +19,14 @@ final class StandingPlan {
     final double taskS;
     final double reservedAtS;
 
+    /** Room is kept for when it will first be there, in place of `reservedAtS`. */
+    final boolean reservesSoonest;
+
     private Entry(long rank, PlanEntry entry) {
       this.rank = rank;
       this.taskS = entry.getTaskEstimateS() > 0 ? entry.getTaskEstimateS() : UNBOUNDED;
       this.reservedAtS = entry.hasReservedAtS() ? entry.getReservedAtS() : UNBOUNDED;
+      this.reservesSoonest = entry.getReservesNode();
     }
 
     private Entry(long rank) {
@@ -30,7 +34,7 @@ final class StandingPlan {
     }
 
     boolean reserves() {
-      return reservedAtS < UNBOUNDED;
+      return reservesSoonest || reservedAtS < UNBOUNDED;
     }
   }
 
@@ -72,7 +76,8 @@ final class StandingPlan {
     queueMaximums = plan.getQueueMaximumsMap();
     headroom = plan.getHeadroom();
     holdsNewWork = plan.getHoldNewWork();
-    reserves = plan.getEntriesList().stream().anyMatch(PlanEntry::hasReservedAtS);
+    reserves =
+        plan.getEntriesList().stream().anyMatch(e -> e.hasReservedAtS() || e.getReservesNode());
     this.withLimits = withLimits;
     unknown.softLimit = plan.getDefaultLimit();
     for (JobLimits job : plan.getJobsList()) {
