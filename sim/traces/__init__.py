@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from schedd.sim.errors import InputError, located
+from schedd.sim.memory_use import MemoryTrace
 from schedd.sim.traces import (
     alibaba,
     argo,
@@ -42,13 +43,31 @@ def read_workload(
     `columns` names the columns of a table, in place of any header, with commas between them.
     """
     with located(path):
-        if not path.exists():
-            raise InputError("no such file or folder")
-        if not (path.is_file() or path.is_dir()):
-            raise InputError("a trace is read more than once, so save it to a regular file first")
+        _check_regular(path)
         if not spark.recognises(path):
             return _read_file(path, profiles, columns)
     return spark.read(path)  # It names the file within a folder itself.
+
+
+def read_memory_trace(path: Path, columns: str | None = None) -> MemoryTrace:
+    with located(path):
+        _check_regular(path)
+        if path.is_file():
+            table = _named_table(path, columns) if columns else find_table(path, _known_keys)
+            for reader in (nextflow, sacct):
+                if table and reader.is_header(set(table.keys)):
+                    return reader.read_memory(table)
+        raise InputError(
+            "it does not say what memory tasks used; give a Nextflow trace, the daemon's history, "
+            f"or the table that this prints: {sacct.MEMORY_COMMAND}"
+        )
+
+
+def _check_regular(path: Path) -> None:
+    if not path.exists():
+        raise InputError("no such file or folder")
+    if not (path.is_file() or path.is_dir()):
+        raise InputError("a trace is read more than once, so save it to a regular file first")
 
 
 def _read_file(path: Path, profiles: Mapping[str, Dag] | None, columns: str | None) -> Workload:

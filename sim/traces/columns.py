@@ -30,6 +30,7 @@ COUNT = Kind(Notation.count, "a whole number, not negative")
 MOMENT = Kind(Notation.moment, "seconds, or a date and time such as 2024-03-01T09:30:00")
 DURATION = Kind(Notation.duration, "a duration such as 90, 1.5m or 00:01:30")
 SECONDS = Kind(Notation.seconds, DURATION.expected)
+SIZE = Kind(Notation.size, "bytes, or a size such as 1.5 GB")
 MILLISECONDS = Kind(Notation.milliseconds, "a number of milliseconds")
 
 

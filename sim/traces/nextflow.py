@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from schedd.sim.cluster import DEFAULT_QUEUE
+from schedd.sim.errors import InputError
+from schedd.sim.memory_use import MemoryTrace, MemoryUse
 from schedd.sim.traces.batch import Run, workload_of
-from schedd.sim.traces.columns import COUNT, MOMENT, TEXT, Column, Kind, Row, Rows, keys_of
+from schedd.sim.traces.columns import COUNT, MOMENT, SIZE, TEXT, Column, Kind, Row, Rows, keys_of
 from schedd.sim.traces.notation import Notation
 from schedd.sim.traces.table import Table
 from schedd.sim.workload import Workload
@@ -24,6 +26,12 @@ _COLUMNS = {
     **{name: Column(_TIME, (name,)) for name in ("duration", "realtime", "time")},
     "cpus": Column(COUNT, ("cpus",)),
 }
+_MEMORY_COLUMNS = {
+    **{name: each for name, each in _COLUMNS.items() if name not in ("duration", "time")},
+    "memory": Column(SIZE, ("memory",)),
+    "peak": Column(SIZE, ("peakrss",)),
+}
+_MEMORY_NEEDS = ("start", "realtime", "memory", "peak")
 _OWN_KEYS = {"hash", "nativeid", "realtime", "%cpu", "peakrss"}
 KEYS = keys_of(_COLUMNS.values()) | _OWN_KEYS | {"taskid"}
 
@@ -51,6 +59,23 @@ def read(table: Table) -> Workload:
         assumptions=(*workload.assumptions, *notes) if timed else (),
         missing_durations="" if timed else "it has no durations; add realtime to trace.fields",
     )
+
+
+def read_memory(table: Table) -> MemoryTrace:
+    rows, tasks = Rows(table, _MEMORY_COLUMNS, ("name", "tag")), []
+    if not rows.has(*_MEMORY_NEEDS):
+        raise InputError("it needs start, realtime, memory and peak_rss; add them to trace.fields")
+    for number, row in enumerate(rows, 1):
+        if row.get("status", "COMPLETED").upper() != "COMPLETED":
+            rows.skipped["task that did not complete in this run"] += 1
+        elif not (row.keys() >= set(_MEMORY_NEEDS) and row["memory"] and row["peak"]):
+            rows.skipped["task with no request, peak or times"] += 1
+        else:
+            run, start_s = _run(row, number), row["start"]
+            times_s = run.arrival_s, start_s, row.get("complete", start_s + run.duration_s)
+            amounts = run.duration_s, run.slots, row["memory"], row["peak"]
+            tasks.append(MemoryUse(run.program, *times_s, *amounts))
+    return MemoryTrace(tasks, rows.skipped)
 
 
 def _runs(rows: Rows, timed: bool) -> Iterator[Run]:

@@ -31,6 +31,8 @@ _CERTAIN_MARK = {
     for mark, other in (".,", ",.")
 }
 _UNIT = re.compile(r"(ms|[dhms])")
+_SIZE = re.compile(r"(.*?)\s*([KMGT]?)I?B?")
+_LARGEST_SIZE = 2**60
 
 _CLOCK = re.compile(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)")
 _TIME_OF_DAY = re.compile(
@@ -65,6 +67,14 @@ class Notation:
     def milliseconds(self, text: str) -> float:
         """In seconds."""
         return _in_range(self._float(text) / 1000)
+
+    def size(self, text: str) -> float:
+        """In bytes. To Nextflow and Slurm, `2 GB` and `2G` are powers of 1024."""
+        match = _SIZE.fullmatch(text.upper())
+        size = self._float(match[1]) * 1024 ** " KMGT".index(match[2] or " ") if match else -1
+        if not 0 <= size <= _LARGEST_SIZE:
+            raise ValueError(text)
+        return float(size)
 
     def count(self, text: str) -> int:
         if _THOUSANDS_OR_FRACTION.fullmatch(text) and not text.endswith(".000"):

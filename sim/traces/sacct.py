@@ -1,13 +1,15 @@
 """Slurm's accounting records, as `sacct` prints them."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from schedd.sim.cluster import DEFAULT_QUEUE
 from schedd.sim.errors import InputError
+from schedd.sim.memory_use import MemoryTrace, MemoryUse
 from schedd.sim.traces.batch import BRIEF_PAUSE, Run, arrival_and_wait, workload_of
-from schedd.sim.traces.columns import COUNT, MOMENT, TEXT, Column, Kind, Row, Rows, keys_of
+from schedd.sim.traces.columns import COUNT, MOMENT, SIZE, TEXT, Column, Kind, Row, Rows, keys_of
 from schedd.sim.traces.notation import Notation, clock_s
 from schedd.sim.traces.skipped import Skipped
 from schedd.sim.traces.table import Table
@@ -16,6 +18,10 @@ from schedd.sim.workload import Workload
 COMMAND = (
     "sacct --allusers --allocations --parsable2 "
     "--format JobID,JobName,User,Partition,Submit,Eligible,Start,End,Timelimit,NCPUS"
+)
+MEMORY_COMMAND = (
+    "sacct --allusers --parsable2 "
+    "--format JobID,JobName,User,State,Submit,Start,End,NCPUS,NNodes,NTasks,ReqMem,MaxRSS"
 )
 
 _UNFINISHED_STATES = ("RUNNING", "PENDING", "SUSPENDED")
@@ -50,6 +56,11 @@ def _read_cpus(notation: Notation, text: str) -> float:
     return round(1024 * notation.number(text[:-1])) if text[-1] in "Kk" else notation.count(text)
 
 
+def _read_request(notation: Notation, text: str) -> tuple[float, bool]:
+    """Bytes, and whether for each CPU. Before Slurm 21.08 it ends in `c` or `n`, for a node."""
+    return notation.size(text.rstrip("cn?")), text.endswith("c")
+
+
 _CLOCK = "a duration such as 1-12:30:00"
 _CPU_KEYS = ("alloccpus", "ncpus", "reqcpus", "reqtres", "alloctres")
 _COLUMNS = {
@@ -67,6 +78,12 @@ _COLUMNS = {
     "suspended": Column(Kind(_read_clock, _CLOCK), ("suspended",)),
     "limit": Column(Kind(_read_limit, _CLOCK), ("timelimit", "timelimitraw")),
     "slots": Column(Kind(_read_cpus, COUNT.expected), (*_CPU_KEYS, "nnodes", "allocnodes")),
+}
+_MEMORY_COLUMNS = {
+    "request": Column(Kind(_read_request, "a size such as 4G or 500Mc"), ("reqmem",)),
+    "peak": Column(SIZE, ("maxrss",)),
+    "tasks": Column(Kind(_read_cpus, COUNT.expected), ("ntasks",)),
+    "nodes": Column(Kind(_read_cpus, COUNT.expected), ("nnodes", "allocnodes")),
 }
 KEYS = keys_of(_COLUMNS.values())
 
@@ -86,6 +103,36 @@ def lacks_header(opening: str) -> bool:
 def read(table: Table) -> Workload:
     rows = Rows(table, _COLUMNS, _FREE_TEXT, lambda row: _slot_seconds(row) or None)
     return from_rows(table.path.name, _without_steps(rows), rows.has, rows.skipped)
+
+
+def read_memory(table: Table) -> MemoryTrace:
+    """A job's peak is that of its largest step, as if every task of it used its `MaxRSS`."""
+    rows = Rows(table, _COLUMNS | _MEMORY_COLUMNS, _FREE_TEXT)
+    if not rows.has("request", "peak", "start", "end"):
+        raise InputError(f"it needs ReqMem, MaxRSS, Start and End; get them with: {MEMORY_COMMAND}")
+    jobs: dict[str, Row] = {}
+    peaks: defaultdict[str, float] = defaultdict(float)
+    for row in rows:
+        job, _, step = row["id"].partition(".")
+        job = f"{row.get('cluster')}/{job}"
+        peaks[job] = max(peaks[job], row.get("peak", 0.0) * (row.get("tasks") or 1))
+        if not step:
+            jobs[job] = row
+    tasks = []
+    for job, row in jobs.items():
+        requested, is_per_cpu = row.get("request", (0.0, False))
+        if row.get("state", "COMPLETED").upper() != "COMPLETED" or _why_unusable(row, True):
+            rows.skipped["job that did not complete"] += 1
+        elif row.get("nodes", 1) > 1:
+            rows.skipped["job on several nodes"] += 1
+        elif not (requested and peaks[job]):
+            rows.skipped["job with no ReqMem, or no step with a MaxRSS"] += 1
+        else:
+            run = _run(row)
+            times_s = run.arrival_s, row["start"], row["end"], run.duration_s
+            amounts = run.slots or 1, requested * (run.slots if is_per_cpu else 1), peaks[job]
+            tasks.append(MemoryUse(f"{run.user}/{run.program}", *times_s, *amounts))
+    return MemoryTrace(tasks, rows.skipped)
 
 
 def _without_steps(rows: Rows) -> Iterator[Row]:
