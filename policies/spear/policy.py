@@ -68,13 +68,14 @@ class Spear:
         paused_since_s, self._paused_since_s = min(self._paused_since_s, now_s), math.inf
         if not (task := self._task):
             return plan
-        if now_s >= (due_s := task.snapshot.now_s + PAUSE_S):
+        due_s = task.snapshot.now_s + PAUSE_S
+        if not task.snapshot.now_s <= now_s < due_s:  # A real clock may go back.
             until_s = task.snapshot.now_s + LONGEST_HOLD_S
             return plan if task.choices is None else amended(plan, snapshot, task.choices, until_s)
-        shortest_s = (
-            snapshot.stages["task_s"][plan.entries["stage"]].mean() if len(plan.entries) else 0
-        )
-        if shortest_s >= LEAST_TASK_IN_PAUSES * PAUSE_S and now_s < paused_since_s + 2 * PAUSE_S:
+        tasks_s = snapshot.stages["task_s"][plan.entries["stage"]]
+        are_long = tasks_s.sum() >= len(tasks_s) * LEAST_TASK_IN_PAUSES * PAUSE_S
+        # Each new situation starts a new pause, but they do not add up without end.
+        if are_long and now_s < paused_since_s + 2 * PAUSE_S:
             self._paused_since_s = paused_since_s
             plan.entries["not_before_s"] = due_s + 4 * PAUSE_S  # Should the call back be late.
         return plan._replace(replan_at_s=min(plan.replan_at_s, due_s))
@@ -93,14 +94,9 @@ class Spear:
         if occupancy is None or len(occupancy.nodes) > MOST_SEARCHED_NODES:
             return None
         self._searches += 1
+        last = self._task.search if self._task else None
         task = SearchTask(
-            snapshot,
-            occupancy,
-            self.decima,
-            self._guide,
-            self.config,
-            self._searches,
-            self._task and self._task.search,
+            snapshot, occupancy, self.decima, self._guide, self.config, self._searches, last
         )
         self.start(task)
         return task
@@ -112,11 +108,9 @@ def load_spear(name: str, search_cpu: float) -> Spear:
     count = name.partition(":")[2] or str(config.rollouts)
     if not (count.isascii() and count.isdigit() and len(count) < 10):
         raise InputError(f"unknown policy {name!r}; after spear: comes a number of rollouts")
-    spear = Spear(
-        name, load_builtin("decima"), config._replace(rollouts=int(count)), Searcher(search_cpu)
-    )
-    _compile(replace(spear, config=config))
-    return spear
+    spear = Spear(name, load_builtin("decima"), config, Searcher(search_cpu))
+    _compile(spear)
+    return replace(spear, config=config._replace(rollouts=int(count)))
 
 
 def _compile(spear: Spear) -> None:

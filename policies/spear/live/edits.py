@@ -64,16 +64,12 @@ def possible_edits(steps: Table, stages: Table, seen: Table) -> Edits:
         may[Edit.HOLD.value] = is_served or step.tasks < UNLIMITED
         may[Edit.TRIM.value] = launched.before_an_end > 1
         out = features[rank]
-        out[0], out[1] = (
-            2.0 * rank / (rank + 2.0) - 0.8,
-            2.0 * served_before / (served_before + 1.0) - 1,
-        )
+        out[0] = 2.0 * rank / (rank + 2.0) - 0.8
+        out[1] = 2.0 * served_before / (served_before + 1.0) - 1
         out[2] = 2.0 * launched.at_once / stage.ready - 0.5
         out[3] = 2.0 * launched.before_an_end / stage.ready - 0.7
-        out[4], out[5] = (
-            launched.reserved + 0.5 * step.reserves,
-            waiting_after / (waiting_after + 1.0),
-        )
+        out[4] = launched.reserved + 0.5 * step.reserves
+        out[5] = waiting_after / (waiting_after + 1.0)
         has_gone[stage.job], served_before = True, served_before + is_served
     return Edits(ready, counts, possible, features)
 

@@ -31,6 +31,7 @@ MOST_JOBS, MOST_STAGES = 12, 400
 MOST_UNSEEN_TASKS = 64
 USUAL_SIGMA, USUAL_SIGMA_WORTH = 0.25, 4.0
 """How a stage's tasks are taken to vary, and how many finished tasks that guess is worth."""
+MOST_SIGMA = 2.0
 UNSEEN = UNKNOWN_NODE = -1
 
 SEARCHED_JOB = columns(
@@ -79,7 +80,7 @@ def foremost_jobs(snapshot: Snapshot, order: Indices) -> Indices:
             tasks += stage.tasks - stage.running - stage.finished
         if stages > MOST_STAGES or tasks > MOST_SEARCHED_TASKS:
             break
-        if not job.blocked and job.stage_count:
+        if not job.blocked and job.ready + job.running and len(snapshot.capacity):
             rows[count], count = row, count + 1
     return rows[:count]
 
@@ -207,7 +208,7 @@ def _sigma(snapshot: Snapshot, job: Row) -> float:
             squared = stage.finished * stage.finished_work_squares / stage.finished_work_s**2
             variance += stage.finished * math.log(max(1.0, squared))
             worth += stage.finished - 1
-    return math.sqrt(variance / worth)
+    return min(MOST_SIGMA, math.sqrt(variance / worth))
 
 
 @inlined

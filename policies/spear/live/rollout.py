@@ -13,6 +13,7 @@ from schedd.sim.engine.follower import ABOVE_ALL_TIERS, follow
 from schedd.sim.engine.lifecycle import launch_task
 from schedd.sim.engine.load_plan import note_bounds
 from schedd.sim.engine.loop import move_to, next_change_s
+from schedd.sim.engine.world import EVENT
 from schedd.sim.plan import SOONEST, UNLIMITED, Plan
 
 LATENESS = 4.0
@@ -45,7 +46,10 @@ class Bench(NamedTuple):
 
 
 def new_bench(left: Remainder, promises: Plan, stretches: Floats) -> Bench:
-    world = new_world(left.packed, Knowledge.DECLARED, 0)
+    with np.errstate(all="ignore"):
+        world = new_world(left.packed, Knowledge.DECLARED, 0)
+    # A client may say that more runs than fits.
+    world = world._replace(events=np.zeros(left.packed.dags["tasks"].sum() + 1, EVENT))
     world.queue_shares[:], world.queue_maximums[:] = promises.queue_shares, promises.queue_maximums
     world.headroom[:] = promises.headroom
     ends_s, works = np.zeros((2, len(left.jobs)))
@@ -120,7 +124,7 @@ def _run(bench: Bench, horizon_s: float) -> bool:
         if is_holding:
             _note_launches(bench, is_first_pass)
         is_first_pass, next_s = False, next_change_s(world)
-        if next_s > horizon_s or next_s == math.inf:
+        if not next_s < horizon_s:
             clock.now_s = min(horizon_s, next_s) if next_s < math.inf else clock.now_s
             return not (is_holding and next_s == math.inf)
         move_to(world, next_s)

@@ -100,7 +100,7 @@ class Search:
         steps, costs = self._first_steps(), np.full(config.draws, math.nan)
         self._roll_out = entry_point(roll_out, self._bench, steps, math.inf, 0, costs)
         self._roll(steps, costs, 0)
-        self.ends_s, self._scale = self._bench.ends_s.copy(), costs[:2].mean() + TINY
+        self.ends_s, self._scale = self._bench.ends_s.copy(), float(costs[:2].mean()) + TINY
         self.root = self.best = self._new_node(steps, costs, 0.0)
 
     def step(self) -> bool:
@@ -153,7 +153,9 @@ class Search:
             if math.isnan(parent.costs[draw]):
                 self._roll(parent.steps, parent.costs, draw)
             self._roll(steps, costs, draw)
-            gains += ((parent.costs - costs)[draw : draw + 2] / self._scale).tolist()
+            gains += [
+                (parent.costs.item(n) - costs.item(n)) / self._scale for n in (draw, draw + 1)
+            ]
             if not sum(gains) > TINY:
                 break
         else:

@@ -78,7 +78,7 @@ def test_the_torch_module_equals_the_compiled_first_network(snapshots):
 
 
 def test_the_network_comes_to_favour_the_edits_that_gained(monkeypatch):
-    monkeypatch.setattr(imitation, "PLAN_EPOCHS", 60)
+    monkeypatch.setattr(imitation, "PLAN_EPOCHS", 20)
     learner = ExpertIteration(BRIEF)
     (batch,) = batches = learner.search(0)[:1]
 
