@@ -27,8 +27,8 @@ from schedd.whatif.study import Study, conduct
 from schedd.whatif.wording import percent, percent_range
 
 JOBS = 4000
-FIRST_SEED = 100
-"""The model was chosen on lower ones."""
+FIRST_SEED = 1000
+"""The models and the range were chosen on lower ones."""
 LIMITED_USERS = 12
 
 Limit = Callable[[Workload, random.Random], Workload]
@@ -106,16 +106,19 @@ def site(kind: str, seed: int) -> tuple[float, Study]:
     return truth.verdict.gain, study_of(replace(log, jobs=jobs))
 
 
-def row_of_sites(kind: str, seeds: range) -> list[object]:
+def row_of_sites(kind: str, sites: int) -> list[object]:
+    first = FIRST_SEED + list(KINDS).index(kind)
+    seeds = range(first, first + sites * len(KINDS), len(KINDS))  # No two rows share their jobs.
     errors, counts = [], []
     for truth, study in (site(kind, seed) for seed in seeds):
         check, verdict = study.simulator_error, study.verdict
         assert check
         assert verdict
-        spans = study.replays[0].interval, verdict.range, verdict.interval
+        gains = [each.gain for each in study.replays]
+        spans = (min(gains), max(gains)), verdict.range, verdict.interval
         holds = [bool(span and span[0] <= truth <= span[1]) for span in spans]
         is_wrong = verdict.is_given and (verdict.outcome == "gain") != (truth > 0)
-        errors.append([check.plain_error, check.error, np.ptp(verdict.interval or np.nan)])
+        errors.append([check.plain_error, check.error, *(np.ptp(s or np.nan) for s in spans[1:])])
         counts.append([*holds, verdict.is_given, is_wrong])
     medians = np.nanmedian(np.abs(errors), axis=0)
     return [kind, len(seeds), *map(percent, medians), *np.sum(counts, axis=0)]
@@ -146,10 +149,10 @@ def main() -> None:
         headings = ["Log", "Unseen jobs", *errors, "Plain gain", "Range", "Interval", "Outcome"]
         print_markdown([*headings, "CPU, s"], rows_of_logs(given.logs))
         return
-    holds = ["Plain interval holds", "Range holds", "Interval holds"]
-    headings = ["Limits", "Sites", *errors, "Interval's width", *holds, "Verdicts", "Wrong"]
-    seeds = range(FIRST_SEED, FIRST_SEED + given.sites)
-    print_markdown(headings, (row_of_sites(kind, seeds) for kind in given.kind or KINDS))
+    widths = ["Range's width", "Interval's width"]
+    holds = ["Replays alone hold", "Range holds", "Interval holds"]
+    headings = ["Limits", "Sites", *errors, *widths, *holds, "Verdicts", "Wrong"]
+    print_markdown(headings, (row_of_sites(kind, given.sites) for kind in given.kind or KINDS))
 
 
 if __name__ == "__main__":

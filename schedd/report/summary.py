@@ -63,9 +63,10 @@ def _tiles(study: Study) -> Iterator[tuple[str, str, str]]:
         before, after = against.summary[figure], proposed.summary[figure]
         return title, change(before, after), f"{duration(before)} → {duration(after)}"
 
-    if len(study.replays) > 1:
+    if found.range[1] - found.range[0] >= NEGLIGIBLE:
         ends = percent_range(-found.range[0], -found.range[1], signed=True)
-        yield "Mean JCT", tag("span", ends, class_="good"), f"over {len(study.replays)} replays"
+        kind = "good" if found.gain > NEGLIGIBLE else ""
+        yield "Mean JCT", tag("span", ends, class_=kind), "allowing for the replay's error"
     else:
         yield tile("Mean JCT", "mean_jct_s", baseline)
     if free := _better_free_run(study):

@@ -58,8 +58,8 @@ def _replays(study: Study) -> Html:
         note(
             "Jobs really waited longer than in a plain replay, and the trace does not say why. "
             "Each further row is one explanation, fitted to part of the trace and checked on the "
-            "rest, best fit first. A verdict needs all rows to agree. The other tables and the "
-            "charts show the plain replay."
+            "rest, best fit first. The verdict's range spans all rows, and what they still miss. "
+            "The other tables and the charts show the plain replay."
         ),
         table(["Limits", "Error", "Gain", "95% interval"], rows),
     )

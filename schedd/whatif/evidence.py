@@ -1,5 +1,6 @@
 """Replays a trace as it is and under each model of its hidden limits, and checks each replay."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,7 @@ from schedd.sim.compiled import Floats
 from schedd.sim.errors import InputError
 from schedd.whatif import calibration
 from schedd.whatif.accuracy import SimulatorError, recorded_jct_s, simulator_error
+from schedd.whatif.gain_range import miss_of, range_of_gain
 from schedd.whatif.interval import gain_of, interval_of_gain
 from schedd.whatif.runs import Run, replayer
 from schedd.whatif.setup import Setup
@@ -33,8 +35,19 @@ class Replayed:
     interval: tuple[float, float] | None
 
 
-def calibrate(setup: Setup, as_it_ran: Run) -> tuple[SimulatorError, list[Model]]:
-    """The error, and any models that are called for. It is that of the first, the best fit."""
+@dataclass(frozen=True)
+class Calibrated:
+    """With no record, it is empty."""
+
+    check: SimulatorError | None = None
+    """That of the first model, or else of the plain replay."""
+    models: Sequence[Model] = ()
+    """Those that are called for, best fit first."""
+    miss: float = 0.0
+    """That of the replay that is closest to the record."""
+
+
+def calibrate(setup: Setup, as_it_ran: Run) -> Calibrated:
     site, plain_s = setup.today.site, as_it_ran.results.jct_s
     recorded_s = recorded_jct_s(setup.today.workload)
     models = []
@@ -47,21 +60,18 @@ def calibrate(setup: Setup, as_it_ran: Run) -> tuple[SimulatorError, list[Model]
                 models.append(Model(limits, check, jct_s))
         fitted = split.fitted
         models.sort(key=lambda model: calibration.misfit(site, recorded_s - model.jct_s, fitted))
-    if models:
-        return models[0].check, models
     known = ~np.isnan(recorded_s)
-    return simulator_error(recorded_s[known], plain_s[known], plain_s[known]), []
+    replays_s = plain_s, *(model.jct_s for model in models)
+    miss = min(miss_of(recorded_s[known], each[known]) for each in replays_s)
+    if models:
+        return Calibrated(models[0].check, models, miss)
+    return Calibrated(simulator_error(recorded_s[known], plain_s[known], plain_s[known]), (), miss)
 
 
 def compare(
-    setup: Setup, baseline: Run, proposed: Run, check: SimulatorError | None, models: list[Model]
-) -> list[Replayed]:
-    """The plain replay comes first."""
-
-    def replayed(limits: SiteLimits | None, error: float | None, *jcts_s: Floats) -> Replayed:
-        return Replayed(
-            limits, error, gain_of(*jcts_s), interval_of_gain(baseline.arrival_s, *jcts_s)
-        )
+    setup: Setup, baseline: Run, proposed: Run, calibrated: Calibrated
+) -> tuple[list[Replayed], tuple[float, float]]:
+    """The replays, of which the plain one is first, and the range of the gain."""
 
     def jct_s(run: Run, model: Model) -> Floats:
         asked = setup.asked
@@ -73,9 +83,15 @@ def compare(
         limits = replace(limits, withheld=withheld, downtime=downtime)
         return replayer(run.contender, asked, setup.question)(asked.site, limits)[asked.counted]
 
-    found = [replayed(None, check.plain_error if check else None, baseline.jct_s, proposed.jct_s)]
-    for model in models:
+    found, pairs_s, check = [], [], calibrated.check
+
+    def add(limits: SiteLimits | None, error: float | None, *pair_s: Floats) -> None:
+        interval = interval_of_gain(baseline.arrival_s, *pair_s)
+        found.append(Replayed(limits, error, gain_of(*pair_s), interval))
+        pairs_s.append(pair_s)
+
+    add(None, check.plain_error if check else None, baseline.jct_s, proposed.jct_s)
+    for model in calibrated.models:
         with suppress(InputError):
-            jcts_s = jct_s(baseline, model), jct_s(proposed, model)
-            found.append(replayed(model.limits, model.check.error, *jcts_s))
-    return found
+            add(model.limits, model.check.error, jct_s(baseline, model), jct_s(proposed, model))
+    return found, range_of_gain(pairs_s, calibrated.miss)

@@ -10,7 +10,7 @@ from schedd.sim.traces.skipped import warnings_of
 from schedd.whatif import accuracy
 from schedd.whatif.accuracy import EstimatorError, SimulatorError
 from schedd.whatif.assumptions import assumptions_of
-from schedd.whatif.evidence import Model, Replayed, calibrate, compare
+from schedd.whatif.evidence import Calibrated, Replayed, calibrate, compare
 from schedd.whatif.fewest import Sizing, size_for
 from schedd.whatif.free_setting import FreeSetting, best_free_setting
 from schedd.whatif.losers import Losers, losers_of
@@ -79,10 +79,10 @@ def conduct(setup: Setup) -> Study:
     if setup.baseline is None:
         return study
 
-    check, models = None, list[Model]()
+    calibrated = Calibrated()
     if setup.ran and any(job.recorded_jct_s is not None for job in setup.today.workload.jobs):
-        check, models = calibrate(setup, _as_it_ran(setup, setup.ran, runs))
-    baseline = runs[setup.baseline]
+        calibrated = calibrate(setup, _as_it_ran(setup, setup.ran, runs))
+    baseline, check = runs[setup.baseline], calibrated.check
     study = replace(study, baseline=baseline, simulator_error=check)
     if question.fewest:
         today = _as_it_ran(setup, setup.baseline, runs)
@@ -90,12 +90,12 @@ def conduct(setup: Setup) -> Study:
     if not (proposed := _proposed(setup, runs)):
         return study
 
-    replays = compare(setup, baseline, proposed, check, models)
+    replays, gain_range = compare(setup, baseline, proposed, calibrated)
     free = [runs[each] for each in setup.free if each != proposed.contender]
     return replace(
         study,
         proposed=proposed,
-        verdict=judge(setup, baseline, proposed, check, replays),
+        verdict=judge(setup, baseline, proposed, check, replays, gain_range),
         replays=replays,
         free_setting=best_free_setting(free, baseline, proposed, study.name_of(proposed)),
         losers=losers_of(setup, baseline, proposed),

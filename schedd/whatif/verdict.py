@@ -7,7 +7,7 @@ from math import isclose
 
 from schedd.whatif.accuracy import SimulatorError
 from schedd.whatif.evidence import Replayed
-from schedd.whatif.interval import FEWEST_JOBS
+from schedd.whatif.interval import FEWEST_JOBS, gain_of
 from schedd.whatif.runs import Run
 from schedd.whatif.setup import Setup
 from schedd.whatif.wording import counted, duration, percent, percent_range
@@ -60,9 +60,9 @@ class Verdict:
     gain: float
     """In the plain replay."""
     range: tuple[float, float]
-    """The least and the most, over the plain and the calibrated replays."""
+    """Of the gain that these jobs would have had. It spans the plain and the calibrated replays."""
     interval: tuple[float, float] | None
-    """It spans the 95% intervals of them all."""
+    """Of the gain in other such periods. It spans `range`, and each replay's 95% interval."""
     headline: str
     explanation: str
 
@@ -77,16 +77,17 @@ def judge(
     proposed: Run,
     check: SimulatorError | None,
     replays: Sequence[Replayed],
+    gain_range: tuple[float, float],
 ) -> Verdict:
     gains = [each.gain for each in replays]
-    least, most, jobs = min(gains), max(gains), len(baseline.jct_s)
+    (least, most), jobs = gain_range, len(baseline.jct_s)
     ends = [end for each in replays for end in each.interval or ()]
-    interval = (min(ends), max(ends)) if len(ends) == 2 * len(replays) else None
+    interval = (min(least, *ends), max(most, *ends)) if len(ends) == 2 * len(replays) else None
     is_calibrated = len(replays) > 1
     has_allowance = is_calibrated and check and check.plain_error > -MOST_UNEXPLAINED
 
     if check and abs(check.error) > max(
-        least, MOST_CALIBRATED_ERROR if has_allowance else NEGLIGIBLE
+        min(gains), MOST_CALIBRATED_ERROR if has_allowance else NEGLIGIBLE
     ):
         outcome = Outcome.SIMULATOR_ERROR
     elif jobs < FEWEST_JOBS:
@@ -104,20 +105,22 @@ def judge(
         outcome = Outcome.GAIN if interval[0] > 0 else Outcome.WITHIN_CHANCE
 
     name, today = setup.name_of(proposed.contender), setup.name_of(baseline.contender)
-    change, trust = _change(name, baseline, proposed, gains), _trust(setup, check)
+    change, trust = _change(name, baseline, proposed, is_calibrated), _trust(setup, check)
+    gain = percent_range(least, most)
+    if most - least >= NEGLIGIBLE:
+        change += f" Allowing for what the replay misses of the record, the gain is {gain}."
     if outcome == Outcome.SIMULATOR_ERROR:
         sentences = [trust, change]
     elif outcome == Outcome.NO_WAITS:
         sentences = [_HOW_TO_SHOW_WAITS]
     else:
         sentences = [_grounds(outcome, jobs, interval), change, trust]
-    gain = percent_range(least, most)
     return Verdict(
         outcome=outcome,
         policy=proposed.contender.policy,
         knowledge=proposed.contender.knowledge.name.lower(),
         gain=gains[0],
-        range=(least, most),
+        range=gain_range,
         interval=interval,
         headline=_HEADLINES[outcome].format(policy=name, today=today, gain=gain),
         explanation=" ".join(filter(None, sentences)),
@@ -141,11 +144,11 @@ def _grounds(outcome: Outcome, jobs: int, interval: tuple[float, float] | None) 
     }.get(outcome, "")
 
 
-def _change(name: str, baseline: Run, proposed: Run, gains: Sequence[float]) -> str:
+def _change(name: str, baseline: Run, proposed: Run, is_calibrated: bool) -> str:
     def from_to(figure: str) -> str:
         return f"from {duration(baseline.summary[figure])} to {duration(proposed.summary[figure])}"
 
-    plain, *calibrated = gains
+    plain = gain_of(baseline.jct_s, proposed.jct_s)
     if not isclose(baseline.mean_jct_s, proposed.mean_jct_s, rel_tol=1e-3):
         text = (
             f"In simulation, {name} takes the mean {from_to('mean_jct_s')} "
@@ -155,11 +158,8 @@ def _change(name: str, baseline: Run, proposed: Run, gains: Sequence[float]) -> 
     else:
         mean = duration(proposed.mean_jct_s)
         text = f"In simulation, {name} and the baseline both give a mean of {mean}."
-        if not (calibrated or _is_contended(baseline)):
+        if not (is_calibrated or _is_contended(baseline)):
             text += " Jobs seldom wait; try --load or --fewest-nodes."
-    if calibrated:
-        gain = percent_range(min(calibrated), max(calibrated))
-        text += f" With hidden limits fitted to the record, the gain is {gain}."
     return text
 
 

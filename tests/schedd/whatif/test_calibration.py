@@ -12,6 +12,7 @@ from schedd.sim.workload import Workload
 from schedd.whatif import calibration
 from schedd.whatif.accuracy import recorded_jct_s
 from schedd.whatif.calibration import Split, fit
+from schedd.whatif.gain_range import range_of_gain
 from schedd.whatif.runs import replayer
 from schedd.whatif.scenario import Scenario
 from schedd.whatif.setup import Contender, Question
@@ -99,6 +100,28 @@ def test_withheld_room_is_found_and_the_range_reaches_the_true_gain():
     assert truth.verdict.gain > 0.05
     assert study.verdict.outcome == "replays-disagree"  # Mere delays would explain it too.
     assert len(truth.replays) == 1  # Nothing is fitted where the plain replay is right.
+
+
+def test_a_record_that_no_replay_follows_widens_the_range_beyond_their_gains():
+    log = recorded_on(Cluster.of_slots(7))
+    factors = np.repeat([0.7, 0.7, 1.3, 1.3] * 5, 100)
+    jobs = [
+        replace(job, recorded_jct_s=factor * job.recorded_jct_s)
+        for job, factor in zip(log.jobs, factors, strict=True)
+    ]
+
+    study = study_of(replace(log, jobs=jobs), policies=["fifo", "srpt"])
+
+    gains, (low, high) = [each.gain for each in study.replays], study.verdict.range
+    assert low < min(gains) - 0.01
+    assert high > max(gains) + 0.01
+    assert study.verdict.interval[0] <= low < high <= study.verdict.interval[1]
+
+
+def test_the_range_is_not_widened_where_order_changes_nothing():
+    jct_s = np.random.default_rng(0).lognormal(3, 2, 500)
+
+    assert range_of_gain([(jct_s, jct_s)], miss=0.3) == (0, 0)
 
 
 def test_room_that_the_record_shows_in_use_is_not_taken_to_be_withheld():
