@@ -8,7 +8,8 @@ Choosing         `registry` loads any policy by name, and `builtin` the compiled
 Ordering work    `rules`, `decima`, `deeprm`, `spear`, `graphene`, and users' own `extensions`.
                  They build on `plans` and `schedules`, and models on `layers` and `weights`.
 Trusting a plan  `safety` checks it, and amends it to keep the guard's promises.
-Other decisions  `placement` picks a task's node, and `capacity` the number of nodes.
+Other decisions  `placement` picks a task's node, `capacity` the number of nodes, and `routing` a
+                 job's cluster.
 Running          `simulation` on the engine, `forecast` from a live snapshot, and `plan_workload`
                  ahead of time.
 Learning         `training` fits weights, and `envs` offers the engine to other learners.

@@ -55,6 +55,7 @@ from schedd.scheduling.forecaster import Forecaster
 from schedd.scheduling.policy_runner import PolicyRunner
 from schedd.scheduling.queries import JobQueries
 from schedd.scheduling.queue_service import QueueService, QueuesFile
+from schedd.scheduling.routing import Routing
 from schedd.scheduling.scheduler import Scheduler
 from schedd.scheduling.settings_service import SettingsService
 from schedd.security.access import Access
@@ -113,8 +114,9 @@ class Daemon:
         self.queues = QueueService(config.queues, self.clusters)
         finished = FinishedJobs(folder / history.FILE_NAME) if folder else None
         self.arms = Arms(self.settings, self.clusters, AutoChoices(finished, self.clusters))
+        self.routing = Routing(self.clusters)
         self.scheduler = Scheduler(
-            self.clusters, self.arms, self.queues, self.metrics, config.guard
+            self.clusters, self.arms, self.queues, self.routing, self.metrics, config.guard
         )
         self.gains = GainService(finished, self.clusters, self.settings, config.guard)
         self.forecaster = Forecaster()
@@ -130,7 +132,7 @@ class Daemon:
 
     def grpc_service(self, share: Callable[[], Awaitable[None]] | None = None) -> GrpcService:
         parts = self.scheduler, self.clusters, self.queries, self.settings, self.advice
-        return GrpcService(*parts, self.gains, share)
+        return GrpcService(*parts, self.gains, self.routing, share)
 
     async def recover_storage(self) -> None:
         """Call it now and then, to store what the disk would not take."""

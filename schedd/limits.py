@@ -102,6 +102,17 @@ REPLAYED_JOBS = Limit(10_000, "jobs in a simulated gain")
 REPLAY = Limit(300, "seconds for a simulated gain")
 """It is given up. One runs at a time, in a process of its own at the lowest priority."""
 
+# Routing.
+CLUSTERS_NAMED = Limit(CLUSTERS.most, "clusters named in RouteJob")
+ROUTED_JOBS = Limit(1_000, "routed jobs on their way to a cluster, and as many on it")
+"""The oldest is no longer followed, and teaches nothing."""
+ROUTERS = Limit(100, "pairs of a tenant and a router")
+"""The one longest unused forgets what it has learned."""
+ON_ITS_WAY = Limit(120, "seconds for a routed job to reach its cluster")
+"""It no longer counts as load there, and the daemon logs a warning."""
+ROUTING_SILENCE = Limit(65, "seconds with no call from a cluster that takes routed jobs")
+"""It gets none until it calls again."""
+
 # The queue page.
 PAGE_ROWS = Limit(50, "rows in a table")
 """The rest are counted, and a search finds them."""

@@ -70,8 +70,10 @@ class ClusterState:
         self._resources: tuple[str, ...] = ()
         """Those that it has, and those that any job has asked for."""
         self._stages = self._job_bytes = self._node_bytes = self._queue_bytes = 0
+        self.submitted: list[ActiveJob] = []
+        """The jobs that the last events brought."""
         self.ended: list[EndedJob] = []
-        """The jobs that the last events ended."""
+        """Those that they ended."""
         self.changed: dict[str, ActiveJob] = {}
         """The active jobs that they brought or changed."""
         self.version = object()
@@ -120,7 +122,7 @@ class ClusterState:
     ) -> Self:
         check_time("now_s", now_s)
         state = copy.copy(self)
-        state.now_s, state.ended, state.changed = now_s, [], {}
+        state.now_s, state.submitted, state.ended, state.changed = now_s, [], [], {}
         state._own_queues, state._jobs = dict(self._own_queues), dict(self._jobs)
         state.rules = None if self.is_replay else rules
         state._job_bytes -= sum(ended.job.size_bytes for ended in self.ended)
@@ -271,6 +273,7 @@ class ClusterState:
             raise InputError("duplicate job id")
         job = ActiveJob(event, self.group)
         self._jobs[job.id] = self.changed[job.id] = job
+        self.submitted.append(job)
         if self.rules:
             job.govern(self.rules)
         self._job_bytes += job.size_bytes

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import grpc
 
+from schedd import limits
 from schedd.security.access import Access, Denial, DeniedError
 from schedd.security.tenants import under
 from schedd.security.tokens import Grant, Role
@@ -24,6 +25,7 @@ ROLES = {
     f"/{SERVICE}/GetCapacityAdvice": [Role.TENANT, Role.READER],
     f"/{SERVICE}/GetGain": [Role.TENANT, Role.READER],
     f"/{SERVICE}/PlanWorkload": [Role.TENANT],
+    f"/{SERVICE}/RouteJob": [Role.TENANT],
     "/grpc.health.v1.Health/Watch": [Role.TENANT, Role.READER],
     "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo": [Role.TENANT, Role.READER],
 }
@@ -92,5 +94,8 @@ def _confine_request(request: Any, tenant: str) -> None:
             request.cluster = under(tenant, request.cluster)
         if request.whole_state.group:
             request.whole_state.group = under(tenant, request.whole_state.group)
+    elif isinstance(request, pb.RouteJobRequest):
+        limits.CLUSTERS_NAMED.check(len(request.clusters))
+        request.clusters[:] = [under(tenant, name) for name in request.clusters or [""]]
     elif not isinstance(request, pb.GetSettingsRequest | pb.PlanWorkloadRequest):
         request.cluster = under(tenant, request.cluster)  # If it was empty, all of its own.

@@ -19,6 +19,7 @@ from schedd.rpc.authorization import authorize
 from schedd.rpc.connections import Connections
 from schedd.runtime.fair_queue import OWN_WORK, Call, Locks, Peer, track_call
 from schedd.scheduling.queries import UnknownJobError
+from schedd.scheduling.routing import NoClusterError
 from schedd.security.access import Access
 from schedd.sim.errors import InputError, places_of
 
@@ -151,6 +152,8 @@ def _status_of(error: InputError) -> tuple[grpc.StatusCode, str]:
     code = grpc.StatusCode.INVALID_ARGUMENT
     if isinstance(error, UnknownJobError):
         code = grpc.StatusCode.NOT_FOUND
+    elif isinstance(error, NoClusterError):
+        code = grpc.StatusCode.FAILED_PRECONDITION
     elif isinstance(error, FullError):
         code = grpc.StatusCode.RESOURCE_EXHAUSTED
     details = str(error).encode(errors="replace")

@@ -118,6 +118,22 @@ class Client:
         request = pb.GetCapacityAdviceRequest(cluster=cluster)
         return list(self._call(self._stub.GetCapacityAdvice, request).advice)
 
+    def route(
+        self,
+        job: str,
+        *,
+        clusters: Iterable[str] = (),
+        kind: str = "",
+        work_s: float = 0.0,
+        path_s: float = 0.0,
+        policy: str = "",
+    ) -> pb.RouteJobResponse:
+        """Which of these clusters or groups should take the job. Submit it there, by this name."""
+        request = pb.RouteJobRequest(
+            job=job, clusters=clusters, kind=kind, work_s=work_s, path_s=path_s, policy=policy
+        )
+        return self._call(self._stub.RouteJob, request)
+
     def plan_workload(self, request: pb.PlanWorkloadRequest) -> pb.PlanWorkloadResponse:
         """A whole schedule, made ahead of time. No cluster is affected."""
         budget_s = request.budget_s if 0 < request.budget_s < math.inf else 1.0

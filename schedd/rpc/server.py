@@ -20,6 +20,7 @@ from schedd.rpc.planning import PlanWorkloadService
 from schedd.runtime.errors import FlagError
 from schedd.scheduling.clusters import ClusterTable
 from schedd.scheduling.queries import JobQueries
+from schedd.scheduling.routing import Routing
 from schedd.scheduling.scheduler import Scheduler
 from schedd.scheduling.settings_service import SettingsService
 from schedd.security.access import Access
@@ -78,6 +79,7 @@ class GrpcService:
     settings: SettingsService
     advice: AdviceService
     gains: GainService
+    routing: Routing
     share_settings: Callable[[], Awaitable[None]] | None = None
     planning: PlanWorkloadService = field(default_factory=PlanWorkloadService)
 
@@ -146,7 +148,7 @@ class GrpcService:
     async def RouteJob(
         self, request: pb.RouteJobRequest, context: CallContext
     ) -> pb.RouteJobResponse:
-        await context.abort(grpc.StatusCode.UNIMPLEMENTED, "this daemon does not route jobs")
+        return await self.routing.route(request, context.call)
 
     @asynccontextmanager
     async def _changing_settings(self, context: CallContext) -> AsyncIterator[None]:

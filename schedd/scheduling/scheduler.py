@@ -19,6 +19,7 @@ from schedd.runtime.fair_queue import OWN_WORK, Call, Locks
 from schedd.scheduling.arms import Arms
 from schedd.scheduling.clusters import ClusterTable, ConnectedCluster
 from schedd.scheduling.queue_service import QueueService
+from schedd.scheduling.routing import Routing
 from schedd.sim.errors import InputError
 from schedd.v1 import scheduler_pb2 as pb
 
@@ -36,11 +37,12 @@ class Scheduler:
         clusters: ClusterTable,
         arms: Arms,
         queues: QueueService,
+        routing: Routing,
         metrics: DaemonMetrics,
         guard: Guard,
     ) -> None:
         self._clusters, self._arms, self._queues = clusters, arms, queues
-        self._metrics, self._guard = metrics, guard
+        self._routing, self._metrics, self._guard = routing, metrics, guard
         self._locks = Locks()
         self._warnings: deque[tuple[float, str, str]] = deque()
         """The last minute's: when, of which cluster, and why."""
@@ -78,6 +80,7 @@ class Scheduler:
                 return pb.SyncResponse(whole_state_required=True)
             self._queues.check(cluster)
             await self._record(cluster, call)
+            await self._routing.follow(cluster, call)
         # No response yet if the call is new, or if its first try was cancelled.
         if cluster.response is None and not request.incomplete:
             cluster.response = await self._plan(cluster, request.placed_tasks, call)

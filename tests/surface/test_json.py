@@ -23,6 +23,7 @@ def commands(daemon):
         "inspect": "jobs.json",
         "simulate": "jobs.json --policy fifo --policy srpt --fewest-nodes --report report.html",
         "plan": "jobs.json --policy critical-path",
+        "route": "jobs.json --cluster 8 --cluster 4:2",
         "autoscale": "jobs.json --policy reactive",
         "train": "jobs.json --steps 1",
         "history import": "jobs.json --group etl --state-dir state",

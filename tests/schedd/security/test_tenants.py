@@ -56,7 +56,7 @@ def test_no_name_that_a_tenant_gives_is_anothers(tenants, name):
 def test_a_call_that_is_open_to_tenants_can_be_confined(method):
     if Role.TENANT in ROLES.get(f"/{SERVICE.full_name}/{method.name}", ()):
         assert (method.client_streaming, method.server_streaming) == (False, False)
-        names_cluster = "cluster" in method.input_type.fields_by_name
+        names_cluster = {"cluster", "clusters"} & set(method.input_type.fields_by_name)
         assert names_cluster or method.name in ("GetSettings", "PlanWorkload")
 
 
@@ -159,3 +159,15 @@ def test_a_tenant_is_refused_a_nameless_cluster_and_any_policy_from_a_file(etl, 
     for policy in (f"decima:{tmp_path}", f"spear:{tmp_path}", "testbed.support:Daemon"):
         with pytest.raises(InputError, match="must be spear or graphene"):
             etl.plan_workload(pb.PlanWorkloadRequest(policy=policy))
+
+
+@pytest.mark.slow
+def test_a_tenant_is_routed_only_among_its_own_clusters(etl, bi, operator):
+    etl.sync(whole_state(cluster="small", slots=1, group="routed"))
+    operator.sync(whole_state(cluster="large", slots=1000, group="routed"))
+
+    assert etl.route("job", clusters=["routed"]).group == "etl/routed"
+    assert etl.route("job").cluster.startswith("etl/")
+    for name in "routed", "large", "etl/small", "etl/":
+        with pytest.raises(InputError, match="no cluster is connected"):
+            bi.route("job", clusters=[name])

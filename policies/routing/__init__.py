@@ -1,0 +1,1 @@
+"""Picks the cluster for a job. The daemon and `schedd route` run the same routers."""

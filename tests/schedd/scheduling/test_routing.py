@@ -1,0 +1,128 @@
+import asyncio
+import time
+from contextlib import closing
+
+import pytest
+
+from schedd import InputError, limits
+from schedd.daemon import Daemon, DaemonConfig
+from schedd.scheduling.routing import NoClusterError
+from schedd.v1 import scheduler_pb2 as pb
+from testbed.builders import changes, ended, progressed, stage, submitted, whole_state
+
+
+class Clusters:
+    """`a` and `b`, in groups of their own, with four slots each."""
+
+    def __init__(self, daemon):
+        self.daemon, self._sequences = daemon, {"a": 1, "b": 1}
+        for name in self._sequences:
+            self.sync(whole_state(cluster=name, group=f"group-{name}", trust_estimates=True))
+
+    def sync(self, request):
+        asyncio.run(self.daemon.scheduler.sync(request))
+
+    def report(self, cluster, *events):
+        self._sequences[cluster] += 1
+        self.sync(changes(self._sequences[cluster], *events, cluster=cluster))
+
+    def route(self, job="etl", **fields):
+        request = pb.RouteJobRequest(job=job, **fields)
+        return asyncio.run(self.daemon.routing.route(request)).cluster
+
+    def run(self, cluster, jct_s, name="etl", outcome=None):
+        done = progressed("id", finished=4, finished_work_s=40)
+        job = submitted("id", stage(tasks=4), name=name)
+        self.report(cluster, job, done, ended("id", jct_s, outcome=outcome))
+
+
+@pytest.fixture
+def clusters():
+    with closing(Daemon(DaemonConfig("srpt", policy_budget_s=600))) as daemon:
+        yield Clusters(daemon)
+
+
+def later(monkeypatch, limit):
+    now = time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: now() + limit.most + 1)
+
+
+def test_a_job_counts_on_its_way_and_only_once_when_it_has_arrived(clusters):
+    least = {"policy": "least-work"}
+    assert clusters.route("first", work_s=40, **least) == "a"
+    assert clusters.route("second", work_s=60, **least) == "b"
+
+    clusters.report("a", submitted("id", stage(tasks=40), aliases=["first"]))
+
+    assert clusters.route("third", work_s=30, **least) == "a"
+    assert clusters.route("fourth", **least) == "b"
+
+
+def test_a_job_that_never_arrives_stops_counting(clusters, monkeypatch, caplog):
+    assert clusters.route(work_s=1000, policy="least-work") == "a"
+
+    later(monkeypatch, limits.ON_ITS_WAY)
+    clusters.report("a")
+    clusters.report("b", submitted("small"))
+
+    assert clusters.route(work_s=1000, policy="least-work") == "a"
+    assert "1 routed jobs were never reported" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "reported", "outcome", "expected"),
+    [
+        ("etl", "etl", None, "b"),
+        ("select 1 from t", "select 1 from t", None, "b"),
+        ("etl", "another", None, None),
+        ("etl", "etl", pb.OUTCOME_FAILED, None),
+    ],
+)
+def test_it_learns_from_the_routed_jobs_that_succeed(clusters, name, reported, outcome, expected):
+    for cluster, jct_s in [("a", 60), ("b", 20)] * 3:
+        clusters.route(name, clusters=[cluster])
+        clusters.run(cluster, jct_s, reported, outcome)
+
+    assert {clusters.route(name), clusters.route(name)} == set(expected or "ab")
+
+
+def test_a_cluster_that_keeps_its_own_order_makes_a_small_job_wait_for_a_large_one(clusters):
+    def route():
+        clusters.report("a")
+        return clusters.route(work_s=4)
+
+    clusters.report("a", submitted("large", stage(tasks=1000)))
+    clusters.report("b", *(submitted(str(number), stage(tasks=4)) for number in range(5)))
+
+    assert route() == "a"
+    asyncio.run(clusters.daemon.settings.update(pb.UpdateSettingsRequest(mode=pb.MODE_SHADOW)))
+    assert route() == "b"
+
+
+def test_only_the_named_clusters_that_still_call_take_jobs(clusters, monkeypatch):
+    clusters.sync(whole_state(cluster="replay", slots=1000, source=pb.SOURCE_REPLAY))
+    assert {clusters.route() for _ in range(4)} == {"a", "b"}
+    assert {clusters.route(clusters=["group-b", "gone"]) for _ in range(4)} == {"b"}
+
+    later(monkeypatch, limits.ROUTING_SILENCE)
+    clusters.report("a")
+
+    assert {clusters.route() for _ in range(4)} == {"a"}
+    with pytest.raises(NoClusterError, match="no cluster is connected among 'b'"):
+        clusters.route(clusters=["b"])
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"job": ""}, "names no job"),
+        ({"kind": "k" * 1025}, "kind is over the limit"),
+        ({"work_s": float("nan")}, "work_s must be a finite number"),
+        ({"path_s": -1}, "path_s must be"),
+        ({"policy": "srpt"}, "unknown router"),
+        ({"clusters": ["a"] * 1001}, "over the limit"),
+    ],
+)
+def test_a_bad_request_is_refused(clusters, fields, cause):
+    with pytest.raises(InputError, match=cause):
+        clusters.route(**fields)
