@@ -54,9 +54,10 @@ def read_memory_trace(path: Path, columns: str | None = None) -> MemoryTrace:
         _check_regular(path)
         if path.is_file():
             table = _named_table(path, columns) if columns else find_table(path, _known_keys)
-            for reader in (nextflow, sacct):
-                if table and reader.is_header(set(table.keys)):
-                    return reader.read_memory(table)
+            if table and nextflow.is_header(set(table.keys)):
+                return nextflow.read_memory(table)
+            if table and sacct.is_header(set(table.keys)):
+                return sacct.read_memory(table)
         raise InputError(
             "it does not say what memory tasks used; give a Nextflow trace, the daemon's history, "
             f"or the table that this prints: {sacct.MEMORY_COMMAND}"
