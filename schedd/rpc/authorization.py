@@ -76,6 +76,9 @@ def _confined(handler: _Handler, grant: Grant) -> _Handler:
 
     async def answer(request: Any, context: Any) -> Any:
         _confine_request(request, tenant)
+        namespace = isinstance(request, pb.SyncRequest) and request.application.namespace
+        if namespace and namespace not in grant.namespaces:
+            request.ClearField("application")  # It may not speak for those pods.
         response = await handler.unary_unary(request, context._replace(namespaces=grant.namespaces))
         if isinstance(response, pb.GetSettingsResponse):
             own = [s for s in response.settings if s.cluster in ("", under(tenant, s.cluster))]

@@ -17,6 +17,7 @@ from schedd.metrics import DaemonMetrics, source_label
 from schedd.policies.forecast.ranges import FinishRanges, ForecastErrors
 from schedd.policies.pipeline import Fault, assess
 from schedd.runtime.fair_queue import Call
+from schedd.scheduling.applications import Application
 from schedd.scheduling.policy_runner import PolicyRunner
 from schedd.scheduling.quota import Quota
 from schedd.scheduling.risk_log import RiskLog
@@ -43,6 +44,8 @@ class ConnectedCluster:
     response: pb.SyncResponse | None = None
     _status: Callable[[], ClusterStatus | None] = lambda: None
     fault: Fault | None = None
+    application: Application | None = None
+    """If it is itself a job of a larger cluster."""
     period: Period | None = None
     """The last that the history has of it."""
 

@@ -16,6 +16,8 @@ from schedd.policies.pipeline import Decision, assess
 from schedd.policies.registry import load_policy
 from schedd.policies.safety.guard import Guard
 from schedd.runtime.fair_queue import OWN_WORK, Call, Locks
+from schedd.scheduling import masters
+from schedd.scheduling.applications import check_application, take_drivers_word
 from schedd.scheduling.arms import Arms
 from schedd.scheduling.clusters import ClusterTable, ConnectedCluster
 from schedd.scheduling.queue_service import QueueService
@@ -54,6 +56,7 @@ class Scheduler:
             if not request.cluster:
                 raise InputError("the request names no cluster")
             check_names(request, "cluster", "session")
+            check_application(request)
             async with self._locks[request.cluster]:
                 await call.pause()
                 return await self._answer(request, call)
@@ -84,6 +87,8 @@ class Scheduler:
         # No response yet if the call is new, or if its first try was cancelled.
         if cluster.response is None and not request.incomplete:
             cluster.response = await self._plan(cluster, request.placed_tasks, call)
+            policy = self._arms.of(cluster, cluster.state.now_s).policy
+            await masters.answer(self._clusters, cluster, request, policy, call.pause)
         self._clusters.close_if_displaced(cluster)
         return cluster.response or pb.SyncResponse()
 
@@ -109,6 +114,7 @@ class Scheduler:
             state, cluster.runner.reach(shown), cluster.history.memory
         )
         assess(view.snapshot, cluster.history.memory)
+        take_drivers_word(view, masters.on_kubernetes(self._clusters, cluster, view))
         response = pb.SyncResponse(mode=WIRE_MODES[mode])
         expected, guarded = self._own_orders[state.own_order], False
         if mode == "off":

@@ -140,6 +140,18 @@ def held_shuffle(gate, name):
     return sums.mapPartitionsWithIndex(lambda task, rows: gate.hold(name, task) or rows).count()
 
 
+def sleeping_shuffle(name, map_s, reduce_s, gate=None):
+    label(name)
+    context = spark.sparkContext
+    return context._jvm.SleepingShuffle.run(
+        context._jsc, map_s, reduce_s, gate and str(gate.folder)
+    )
+
+
+def executors():
+    return spark.sparkContext._jsc.sc().getExecutorIds().size()
+
+
 def replace_executors():
     context = spark.sparkContext._jsc.sc()
     for executor in context.getExecutorIds().mkString(",").split(","):

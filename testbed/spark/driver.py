@@ -8,7 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Client
 
-from testbed.spark.setups import LOOPBACK_ONLY, plugin_jar, spark_environment
+from testbed.spark.setups import LOOPBACK_ONLY, plugin_jar, spark_environment, tasks_jar
 from testbed.support import wait_until
 
 # These JVMs are short-lived, so compiling less is faster.
@@ -24,13 +24,15 @@ BASE_CONF = LOOPBACK_ONLY | {
 class Driver:
     """One JVM serves many tests: each `start` makes a new application in it."""
 
-    def __init__(self, version, folder):
+    def __init__(self, version, folder, environment=None):
         self.version = version
         self.log = folder / "driver.log"
         self._socket = folder / "socket"
         self._threads = ThreadPoolExecutor(32)
-        flags = ["--jars", str(plugin_jar()), "--driver-java-options", QUICK_JVM, "pyspark-shell"]
-        environment = spark_environment(version) | {"PYSPARK_SUBMIT_ARGS": shlex.join(flags)}
+        jars = f"{plugin_jar()},{tasks_jar()}"
+        flags = ["--jars", jars, "--driver-java-options", QUICK_JVM, "pyspark-shell"]
+        environment = spark_environment(version) | (environment or {})
+        environment["PYSPARK_SUBMIT_ARGS"] = shlex.join(flags)
         with self.log.open("w") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", "testbed.spark.actions", self._socket.name],

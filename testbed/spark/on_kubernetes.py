@@ -28,33 +28,34 @@ class SparkOnKubernetes(contextlib.ExitStack):
     def __init__(self, bed, folder, version=OLDEST):
         super().__init__()
         self._bed, self._folder = bed, folder
-        self._environment = spark_environment(version) | {
+        self.environment = spark_environment(version) | {
             "KUBECONFIG": str(bed.plane.kubeconfig("admin")),
             "JAVA_TOOL_OPTIONS": QUICK_JVM,
         }
-        self._home = self._environment["SPARK_HOME"]
+        self._home = self.environment["SPARK_HOME"]
+        self.master = f"k8s://{bed.plane.url}"
 
     def __enter__(self):
         self.enter_context(running_as_processes(self._bed, self._folder, self._command_of))
         return self
 
+    def conf(self, namespace):
+        return {"spark.kubernetes.namespace": namespace, "spark.kubernetes.container.image": "none"}
+
     def submit(self, namespace, name, mode, script, conf=None):
         """The process of spark-submit, which in cluster mode ends once it has made the driver."""
-        url = self._bed.plane.url
-        settings = {
-            "spark.kubernetes.namespace": namespace,
-            "spark.kubernetes.driver.master": url,
-            "spark.kubernetes.container.image": "none",
+        settings = self.conf(namespace) | {
+            "spark.kubernetes.driver.master": self._bed.plane.url,
             "spark.kubernetes.submission.waitAppCompletion": "false",
             "spark.executor.instances": "1",
         }
         settings |= (LOOPBACK_ONLY if mode == "client" else {}) | (conf or {})
-        flags = ["--master", f"k8s://{url}", "--deploy-mode", mode, "--name", name]
+        flags = ["--master", self.master, "--deploy-mode", mode, "--name", name]
         with (self._folder / f"{name}.log").open("w") as log:
             process = subprocess.Popen(
                 self._spark_submit(settings, *flags, f"local://{script}"),
                 cwd=self._folder,
-                env=os.environ | self._environment | {"SPARK_LOCAL_DIRS": str(self._folder)},
+                env=os.environ | self.environment | {"SPARK_LOCAL_DIRS": str(self._folder)},
                 stdout=log,
                 stderr=log,
             )
@@ -72,7 +73,7 @@ class SparkOnKubernetes(contextlib.ExitStack):
             return None
         given = pod.environment
         mounted, conf_folder = given["SPARK_CONF_DIR"], str(pod.path(given["SPARK_CONF_DIR"]))
-        given |= self._environment
+        given |= self.environment
         given |= {"SPARK_LOCAL_DIRS": str(pod.folder), "SPARK_CONF_DIR": conf_folder}
         if pod.labels["spark-role"] == "driver":
             arguments = [each.replace(mounted, conf_folder) for each in pod.arguments[1:]]

@@ -59,6 +59,20 @@ def plugin_jar():
     return jar
 
 
+@functools.cache
+def tasks_jar():
+    """Holds SleepingShuffle."""
+    source = Path(__file__).with_name("SleepingShuffle.java")
+    jar, tools = ROOT / "spark" / "target" / "tasks.jar", java_home() / "bin"
+    spark = pyspark_folder(OLDEST) / "pyspark" / "jars" / "*"
+    with locked(source), tempfile.TemporaryDirectory() as classes:
+        if not jar.exists() or jar.stat().st_mtime < source.stat().st_mtime:
+            compile_ = [tools / "javac", "-proc:none", "-cp", spark, "-d", classes, source]
+            subprocess.run(compile_, check=True)
+            subprocess.run([tools / "jar", "-cf", jar, "-C", classes, "."], check=True)
+    return jar
+
+
 def pyspark_folder(version):
     with locked(__file__):
         return package("pyspark", version, "[connect]" if version == NEWEST else "")

@@ -5,6 +5,7 @@ import asyncio
 from schedd.daemon import Daemon, DaemonConfig
 from schedd.kube.objects import names
 from schedd.kube.objects.installation import CLUSTER
+from schedd.kube.release.reclaim import survey_of
 from schedd.kube.sync.client import SyncClient
 from testbed.kube.objects import pod
 from tests.kube.model import Model
@@ -22,6 +23,7 @@ class Planned(Model):
     def restart(self):
         super().restart()
         self.link = SyncClient(self.daemon.scheduler.sync, self.cluster)
+        self.dispatcher.reclaim.survey = lambda: survey_of(self.daemon.clusters)
         self.daemon.queries.finders[CLUSTER] = self.cluster.jobs_of_pod
         self.daemon.queries.obstacles[CLUSTER] = self.cluster.obstacle_of
 

@@ -123,6 +123,8 @@ class TrackedStage:
     hint_s: float = 0.0
     gang: int = 0
     is_driver: bool = False
+    is_elastic: bool = False
+    """Its job runs, and gives pods back when asked, so it can wait for more for any time."""
     passed: bool = False
     """A later stage has begun, so pods that were declared and never came are not awaited."""
 

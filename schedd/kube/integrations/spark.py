@@ -7,7 +7,7 @@ from schedd.kube.objects.pods import Pod
 from schedd.limits import FIRST_EXECUTORS
 from schedd.v1 import scheduler_pb2 as pb
 
-_DRIVER, _EXECUTOR = "driver", "executor"
+_DRIVER, EXECUTOR = "driver", "executor"
 
 _APACHE_OPERATOR = "spark.operator/spark-app-name"
 _APACHE_OPERATOR_PATIENCE_S = 300.0
@@ -26,7 +26,7 @@ class SparkApplication(base.Integration):
         family, resource = pod.labels.get("spark-app-name", ""), pod.labels.get(_APACHE_OPERATOR)
         member = base.Membership(
             name,
-            _EXECUTOR,
+            EXECUTOR,
             "spark",
             family,
             patience_s=_APACHE_OPERATOR_PATIENCE_S if resource else None,
@@ -36,15 +36,20 @@ class SparkApplication(base.Integration):
             return member
         count = min(pod.min_available or 1, FIRST_EXECUTORS.most)
         requests = pod.read(names.EXECUTOR_REQUESTS, annotations.read_executor_requests)
-        executors = base.FirstWorkers(_EXECUTOR, count, requests)
+        executors = base.FirstWorkers(EXECUTOR, count, requests)
         return member._replace(stage_id=_DRIVER, first_workers=executors)
 
     def succeeded(self, pod: Pod, stage_id: str) -> bool:
         """A driver deletes its executors when it has no more use for them."""
-        return stage_id == _EXECUTOR or super().succeeded(pod, stage_id)
+        return stage_id == EXECUTOR or super().succeeded(pod, stage_id)
 
     def outcome(self, job: base.IdleJob, now_s: float) -> base.Outcome | None:
         """Executors end alike however a driver that is not among the pods did."""
         if job.driver:
             return base.outcome_of(job.driver)
         return None if job.may_continue(now_s) else pb.OUTCOME_UNKNOWN
+
+
+def executor_id(pod: Pod) -> str:
+    """By which the driver knows it. Spark names the pod PREFIX-exec-ID."""
+    return pod.name.rpartition("-")[2]

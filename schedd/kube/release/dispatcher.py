@@ -16,6 +16,7 @@ from schedd.kube.release.follower import PlanFollower
 from schedd.kube.release.max_wait import MaxWait
 from schedd.kube.release.pod_groups import PodGrouper
 from schedd.kube.release.queue_terms import QueueTerms
+from schedd.kube.release.reclaim import Reclaim
 from schedd.kube.release.scale_up import ScaleUp
 from schedd.sim.queue_rules import QueueRules
 from schedd.v1 import scheduler_pb2 as pb
@@ -46,6 +47,7 @@ class Dispatcher:
         self._terms = QueueTerms(pb.Plan(), queue_rules())
         self._planned_sizes: Sizes | None = None
         self._outgrown_at_s = math.inf
+        self.reclaim = Reclaim(cluster)
         self.enforcing = True
         self.advised_nodes: float = math.inf
 
@@ -72,6 +74,7 @@ class Dispatcher:
             if self.enforcing:
                 self._enforce(allocator, unwritten)
             else:
+                self.reclaim.forget_promises()
                 held = [task for task in cluster.held if not cluster.awaits_retry(task)]
                 allocator.release_without_room(held, ReleaseReason.NOT_ENFORCED)
         except Exception:
@@ -85,6 +88,7 @@ class Dispatcher:
         cluster.set_accounts(self._terms.accounts(cluster.tracker.jobs.values()))
         grouper = PodGrouper(allocator, self._max_wait.is_overdue)
         caps = Caps(self._terms, allocator.usage)
+        self.reclaim.keep_promises(allocator, caps)
         self._serve_claims(allocator, grouper, caps)
         self._release_unmanaged(allocator, caps)
         if now_s >= self._max_wait_due_s or self._max_wait.is_saving_up:
@@ -95,6 +99,7 @@ class Dispatcher:
         if fits and not self._awaits_new_plan(allocator):
             self._follower.follow(allocator, grouper, caps)
         self._release_what_cannot_wait(allocator, grouper, caps)
+        self.reclaim.ask(grouper, now_s)
         if self._max_nodes is not None and self._max_nodes > len(allocator.nodes.names):
             steps = self._follower.steps(cluster.gated_stages)
             ScaleUp(allocator, grouper, caps, steps).release(self._max_nodes, self.advised_nodes)

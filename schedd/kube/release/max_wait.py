@@ -4,6 +4,7 @@ Patience comes before a queue's maximum and before headroom. The daemon's maximu
 """
 
 import heapq
+import math
 from itertools import accumulate, count
 
 from schedd.kube.cache.jobs import PodState, Task, TrackedStage
@@ -103,7 +104,7 @@ class MaxWait:
         return candidates[0] if candidates and not _a_gang_lacks_room(allocator) else None
 
     def _max_wait_ends_s(self, task: Task) -> float:
-        return task.waiting_since_s + self._max_gated_s
+        return math.inf if task.stage.is_elastic else task.waiting_since_s + self._max_gated_s
 
 
 def _release(group: PodGroup, allocator: Allocator, caps: Caps | None = None) -> bool:

@@ -26,11 +26,15 @@ final class Fuse {
     try {
       return action.get();
     } catch (Throwable error) {
-      if (blown.compareAndSet(false, true)) {
-        LOG.warn("schedd stays out, and Spark keeps its own order: {}", error.toString());
-        LOG.debug("Why schedd stays out", error);
-      }
+      blow(error);
       return fallback;
+    }
+  }
+
+  void blow(Throwable error) {
+    if (blown.compareAndSet(false, true)) {
+      LOG.warn("schedd stays out, and Spark keeps its own order: {}", error.toString());
+      LOG.debug("Why schedd stays out", error);
     }
   }
 

@@ -4,6 +4,7 @@ import java.lang.invoke.MethodHandle;
 import java.lang.invoke.MethodHandles;
 import java.lang.reflect.Method;
 import java.util.Arrays;
+import org.apache.spark.scheduler.ExecutorLossReason;
 import org.apache.spark.scheduler.TaskDescription;
 import org.apache.spark.scheduler.TaskSchedulerImpl;
 import org.apache.spark.scheduler.TaskSetManager;
@@ -75,6 +76,16 @@ final class LimitedTaskSetManager extends TaskSetManager {
   public Tuple3 resourceOffer(
       String executor, String host, Enumeration.Value locality, BigDecimal cpus, Map resources) {
     return offer(executor, host, locality, cpus, resources);
+  }
+
+  /** Spark would run a lost executor's map tasks again, even though their output has moved. */
+  @Override
+  public void executorLost(String executor, String host, ExecutorLossReason reason) {
+    if (pool.emptiedExecutors.contains(executor)) {
+      recomputeLocality();
+    } else {
+      super.executorLost(executor, host, reason);
+    }
   }
 
   private Tuple3 offer(

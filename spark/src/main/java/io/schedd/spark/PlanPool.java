@@ -5,8 +5,10 @@ import io.schedd.spark.OfferRound.Pass;
 import java.util.ArrayList;
 import java.util.EnumMap;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.WeakHashMap;
 import java.util.function.Supplier;
 import org.apache.spark.scheduler.Pool;
@@ -44,6 +46,9 @@ final class PlanPool extends Pool {
       labels = new Labels(manager.taskSet().properties());
     }
   }
+
+  /** Those that were given back with no task or data left on them. */
+  final Set<String> emptiedExecutors = new HashSet<>();
 
   private final Pool root;
   private final Supplier<SparkScheduler.Lease> leases;

@@ -4,6 +4,7 @@ import java.lang.reflect.Field;
 import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Method;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import scala.collection.Iterator;
 import scala.collection.mutable.ArrayBuffer;
@@ -20,6 +21,14 @@ final class Reflection {
     } catch (NoSuchMethodException error) {
       throw unknown(owner, name);
     }
+  }
+
+  /** For a method that takes a {@code Seq}, which is another class under each Scala. */
+  static Method named(Class<?> owner, String name) {
+    return Arrays.stream(owner.getMethods())
+        .filter(method -> method.getName().equals(name))
+        .findAny()
+        .orElseThrow(() -> unknown(owner, name));
   }
 
   static Field field(Class<?> owner, String name) {

@@ -1,7 +1,8 @@
 package io.schedd.spark;
 
-import io.schedd.v1.Plan;
+import io.schedd.v1.Application;
 import io.schedd.v1.QueueSet;
+import io.schedd.v1.SyncResponse;
 import java.util.List;
 import java.util.Set;
 import java.util.concurrent.TimeUnit;
@@ -42,6 +43,7 @@ final class SparkScheduler implements Scheduler {
   private final long leaseMs;
   private final PlanPool pool;
   private final LimitingBuilder builder;
+  private final Executors executors;
   private volatile Lease lease;
   private int slots;
 
@@ -54,6 +56,7 @@ final class SparkScheduler implements Scheduler {
     this.leaseMs = 2 * SyncLoop.HEARTBEAT_MS + timeoutMs;
     this.pool = new PlanPool(scheduler, () -> lease, statements, fuse);
     this.builder = new LimitingBuilder(scheduler, pool, fuse);
+    this.executors = new Executors(context, pool, withLimits, leaseMs, fuse);
   }
 
   void hook() {
@@ -61,6 +64,7 @@ final class SparkScheduler implements Scheduler {
       builder.replaceStockBuilder();
       scheduler.rootPool().addSchedulable(pool);
     }
+    executors.start();
   }
 
   /** Only the allocation file gives pools terms of their own, and Spark has read it by now. */
@@ -107,12 +111,19 @@ final class SparkScheduler implements Scheduler {
   }
 
   @Override
-  public void follow(Plan plan) {
-    replace(new Lease(new StandingPlan(plan, withLimits), slots, leaseMs));
+  public Application application() {
+    return executors.report();
+  }
+
+  @Override
+  public void follow(SyncResponse response) {
+    executors.obey(response);
+    replace(new Lease(new StandingPlan(response.getPlan(), withLimits), slots, leaseMs));
   }
 
   @Override
   public void release() {
+    executors.obey(SyncResponse.getDefaultInstance());
     replace(null);
   }
 

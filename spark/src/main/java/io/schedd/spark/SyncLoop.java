@@ -7,6 +7,7 @@ import com.google.common.util.concurrent.Uninterruptibles;
 import io.grpc.Status;
 import io.grpc.Status.Code;
 import io.grpc.StatusRuntimeException;
+import io.schedd.v1.Application;
 import io.schedd.v1.Mode;
 import io.schedd.v1.SyncRequest;
 import io.schedd.v1.SyncResponse;
@@ -144,6 +145,10 @@ final class SyncLoop {
   private SyncRequest requestFor(Ledger.Report report) {
     SyncRequest.Builder next =
         identity.toBuilder().setSequence(sequence).setNowS(nowS()).addAllEvents(report.events);
+    Application application = stopping ? null : scheduler.application();
+    if (application != null) {
+      next.setApplication(application);
+    }
     return (report.whole ? next : next.clearWholeState()).build();
   }
 
@@ -167,7 +172,7 @@ final class SyncLoop {
     boolean isOn = response.getMode() == Mode.MODE_ON && response.hasPlan();
     ledger.setStagesAwaitPlans(isOn && response.getPlan().getHoldNewWork());
     if (isOn) {
-      scheduler.follow(response.getPlan());
+      scheduler.follow(response);
     } else {
       scheduler.release();
     }

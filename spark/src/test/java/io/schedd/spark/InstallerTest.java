@@ -2,7 +2,10 @@ package io.schedd.spark;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import java.util.List;
+import org.apache.spark.SparkConf;
 import org.apache.spark.scheduler.TaskSetManager;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -14,6 +17,22 @@ class InstallerTest {
     public Tuple3<?, ?, ?> resourceOffer(String executor) {
       return null;
     }
+  }
+
+  @Test
+  void anApplicationJoinsKubernetesUnaskedAndAStandaloneMasterOnlyWithItsSettings() {
+    SparkConf conf = new SparkConf(false).setMaster("k8s://https://host");
+    assertEquals("default", Executors.identity(conf, false).getNamespace());
+    assertEquals("", Executors.identity(conf.setMaster("spark://host:7077"), true).getMaster());
+
+    conf.set("spark.schedd.executors.giveBack", "true");
+    for (String next : List.of("spark.schedd.executors.sharedCores", "spark.executor.cores")) {
+      Exception error = assertThrows(Exception.class, () -> Executors.identity(conf, true));
+      assertTrue(error.getMessage().endsWith(next));
+      conf.set(next, "4");
+    }
+    assertThrows(IllegalArgumentException.class, () -> Executors.identity(conf, false));
+    assertEquals("spark://host:7077", Executors.identity(conf, true).getMaster());
   }
 
   @Test

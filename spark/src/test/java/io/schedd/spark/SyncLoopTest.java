@@ -10,6 +10,7 @@ import io.grpc.Server;
 import io.grpc.Status;
 import io.grpc.netty.shaded.io.grpc.netty.NettyServerBuilder;
 import io.grpc.stub.StreamObserver;
+import io.schedd.v1.Application;
 import io.schedd.v1.Event;
 import io.schedd.v1.JobSubmitted;
 import io.schedd.v1.Mode;
@@ -89,7 +90,12 @@ class SyncLoopTest {
     }
 
     @Override
-    public void follow(Plan plan) {
+    public Application application() {
+      return null;
+    }
+
+    @Override
+    public void follow(SyncResponse response) {
       orders.add("follow");
     }
 
