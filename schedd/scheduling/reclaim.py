@@ -108,7 +108,7 @@ class Reclaimer:
         if self.spent or self._room.running[row] >= limit:
             return None
         may_take = walk is Walk.UNDER_SOFT_LIMIT and self._may_take(row)
-        nodes = []
+        nodes: list[int] = []
         for need in needs:
             by_share = not nodes and walk is not Walk.UNDER_HARD_LIMIT
             fits = self._fitting(row, need, by_share, slice(None))
@@ -136,7 +136,7 @@ class Reclaimer:
             allowed &= held < self._plan.queue_shares[queue] - _SLACK
         asked = need.amounts > 0
         enough = (room.free[asked, nodes] >= need.amounts[asked, None]).all(axis=0)
-        return enough & need.nodes[nodes] & allowed[room.pools[nodes]]
+        return np.asarray(enough & need.nodes[nodes] & allowed[room.pools[nodes]])
 
     def _clear_a_node(self, row: int, need: Need, by_share: bool) -> int | None:
         """Idle executors go first, and then those of the jobs that come last."""
