@@ -17,7 +17,7 @@ from schedd.policies.routing.routers import DEFAULT_ROUTER, Router, new_router
 from schedd.runtime.fair_queue import OWN_WORK, Call
 from schedd.scheduling.clusters import ClusterTable, ConnectedCluster
 from schedd.security.tenants import tenant_of
-from schedd.sim.cluster import check_size
+from schedd.sim.cluster import SLOTS, check_size
 from schedd.sim.errors import InputError
 from schedd.sim.keys import key_of
 from schedd.sim.literals import without_literals
@@ -135,5 +135,6 @@ def _check(request: pb.RouteJobRequest) -> None:
 def _as_run(job: ActiveJob) -> Iterator[Stage]:
     rows = job.stages[["finished", "finished_work_s"]].tolist()
     for names, (finished, work_s) in zip(job.stage_names, rows, strict=True):
-        tasks = max(1, finished)
-        yield Stage(names.id, work_s / tasks, tasks, names.parents, names.resources)
+        # A client may skip a stage, or report one that needs nothing.
+        tasks, needs = max(1, finished), {SLOTS: slots_in(names.resources)}
+        yield Stage(names.id, work_s / tasks, tasks, names.parents, needs)

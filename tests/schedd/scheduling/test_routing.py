@@ -86,6 +86,14 @@ def test_it_learns_from_the_routed_jobs_that_succeed(clusters, name, reported, o
     assert {clusters.route(name), clusters.route(name)} == set(expected or "ab")
 
 
+def test_a_routed_job_may_end_with_a_stage_that_needs_nothing_and_never_ran(clusters):
+    clusters.route(clusters=["a"])
+
+    clusters.report("a", submitted("etl", stage(resources={"slots": 0})), ended("etl", 0))
+
+    assert clusters.route(clusters=["a"]) == "a"
+
+
 def test_a_cluster_that_keeps_its_own_order_makes_a_small_job_wait_for_a_large_one(clusters):
     def route():
         clusters.report("a")
