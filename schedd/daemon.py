@@ -99,7 +99,7 @@ class Daemon:
         folder, fallback = config.state_dir, load_policy("srpt")
         settings_path = folder / settings.FILE_NAME if folder and config.stores_settings else None
         defaults = settings.ClusterSetting(config.mode, config.policy)
-        self.settings = SettingsService(defaults, settings_path, config.load)
+        self.settings = SettingsService(defaults, settings_path, config.load, folder)
         self.metrics = DaemonMetrics(self._observed_clusters, self.settings.models)
         self.advice = AdviceService(config.capacity, self._reports)
         self.history = History(folder and folder / history.FILE_NAME, self.metrics.lost_jobs.inc)

@@ -1,15 +1,19 @@
-"""The process in which a daemon has its history replayed, for `schedd gain` with no trial."""
+"""The process in which a daemon has its history replayed for `gain`, or exported for `train`."""
 
 import gzip
+import io
 import os
 import pickle
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from schedd import limits
-from schedd.gain.simulated import Replay
+from schedd.gain.simulated import Export, Replay
+from schedd.history import trace
 from schedd.sim.errors import InputError
+from schedd.sim.traces import native
 from schedd.sim.window import Window
 from schedd.v1 import scheduler_pb2 as pb
 from schedd.whatif.gain import simulated_gain
@@ -45,6 +49,19 @@ def answer(question: Replay) -> pb.GetGainResponse:
     return response
 
 
+def exported(question: Export) -> bytes:
+    window = Window(-question.back_s) if question.back_s else Window()
+    history = trace.read(Path(question.history), question.name or None, window)
+    # Weights that were judged on one kind of cluster must not be put in force on another.
+    if any(reason.startswith(trace.OTHER_KIND) for reason in history.skipped):
+        raise InputError("it has clusters of several kinds; train each group with --cluster")
+    if not history.cluster:
+        raise InputError("it does not say how large the cluster is")
+    with gzip.open(packed := io.BytesIO(), "wt", compresslevel=1, encoding="utf-8") as file:
+        native.write(replace(history, jobs=history.jobs[-limits.TRAINING_JOBS.most :]), file)
+    return packed.getvalue()
+
+
 def _largest(groups: Sequence[GroupChange]) -> list[pb.Comparison]:
     by_size = sorted(groups, key=lambda group: -group.jobs)
     return list(map(_comparison, by_size[: limits.COMPARED_GROUPS.most]))
@@ -69,8 +86,11 @@ def _comparison(group: GroupChange) -> pb.Comparison:
 
 if __name__ == "__main__":
     os.nice(19)
-    question: Replay = pickle.load(sys.stdin.buffer)
+    question: Replay | Export = pickle.load(sys.stdin.buffer)
     try:
-        sys.stdout.buffer.write(answer(question).SerializeToString())
+        if isinstance(question, Export):
+            sys.stdout.buffer.write(exported(question))
+        else:
+            sys.stdout.buffer.write(answer(question).SerializeToString())
     except InputError as error:
         sys.exit(str(error).removeprefix(f"{question.history}: "))

@@ -113,6 +113,13 @@ ON_ITS_WAY = Limit(120, "seconds for a routed job to reach its cluster")
 ROUTING_SILENCE = Limit(65, "seconds with no call from a cluster that takes routed jobs")
 """It gets none until it calls again."""
 
+# Learning in place.
+TRAINING_JOBS = Limit(50_000, "jobs that `train --promote` learns from")
+"""The latest count. So many are enough, however few days they span."""
+WEIGHTS = ByteLimit(64 * 2**10, "of promoted weights")
+PROMOTED = StateLimit(12, "promoted weights in force at once")
+"""They all have to fit in one ConfigMap."""
+
 # The queue page.
 PAGE_ROWS = Limit(50, "rows in a table")
 """The rest are counted, and a search finds them."""

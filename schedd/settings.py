@@ -66,6 +66,11 @@ class SettingsStore:
         self.overrides = amended(self.overrides, cluster, changes, reset)
         self._store()
 
+    def replace_fields(self, cluster: str, changes: dict[str, Any]) -> None:
+        """As `amend`, but whatever was set for any other cluster or group stays."""
+        self.overrides = self.overrides | {cluster: self.overrides.get(cluster, {}) | changes}
+        self._store()
+
     def recover(self) -> None:
         if self.is_failing:
             with suppress(OSError):

@@ -26,6 +26,15 @@ airflow:
   queueTimeoutSeconds: 600
   startupTimeoutSeconds: 120
 
+learning:
+  schedule: ""
+  secret: ""
+  budgetMinutes: 10
+  extraArgs: []
+  resources:
+    requests: {cpu: "1", memory: "1Gi"}
+    limits: {cpu: "2", memory: "4Gi"}
+
 history:
   persistent: true
   size: "1Gi"

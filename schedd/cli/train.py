@@ -6,20 +6,23 @@ import math
 import os
 import shlex
 import sys
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import typer
 
 from schedd.cli import flags
 from schedd.cli.capacity_flags import ElasticFlags
+from schedd.cli.client_flags import ClientFlags
 from schedd.cli.flags import Columns, Load, MoveDelay, Nodes, Slots, Told, knowledge_from
 from schedd.cli.output import check_outputs
 from schedd.cli.panels import with_panels
 from schedd.sim.errors import InputError
 
 FINE_TUNING_S = 600.0
+RECENT_S = 28 * 86400.0
 
 
 class ObjectiveName(StrEnum):
@@ -33,8 +36,26 @@ class ModelName(StrEnum):
     DQN = "dqn"
 
 
+@dataclass(frozen=True)
+class InPlaceFlags:
+    TITLE: ClassVar = "Learning in place"
+
+    promote: Annotated[
+        bool,
+        typer.Option(
+            "--promote", help="Learn from a daemon's history, and give it the weights if they win."
+        ),
+    ] = False
+    since: Annotated[float | None, flags.duration("Use this much history. Default: 28d.")] = None
+    cluster: Annotated[
+        str, typer.Option(help="A cluster, group or TENANT/.", show_default="all")
+    ] = ""
+
+
 @with_panels
 def train(
+    in_place: InPlaceFlags,
+    daemon: ClientFlags,
     capacity: ElasticFlags,
     files: Annotated[list[Path] | None, typer.Argument(metavar="[FILE]...")] = None,
     policy: Annotated[
@@ -71,23 +92,43 @@ def train(
     Run the same command after an interruption, or with a larger budget, and it carries on.
     """
     from schedd.cli.train_input import elastic_traces_from, splits_from
-    from schedd.cli.train_output import print_evaluation, watching
+    from schedd.cli.train_output import print_evaluation, print_promotion, watching
     from schedd.policies.training.decima import train as decima
     from schedd.policies.training.decima.rollouts import Objective
     from schedd.policies.training.loop import TrainBudget
     from schedd.whatif.scenario import Changes
 
     files, changes = files or [], Changes(slots, nodes or (), move_delay, load)
-    out, told = out or Path(f"{policy}.safetensors"), knowledge_from(knowledge)
     inputs = [*files, profiles] if profiles else files
+    describes_a_trace = changes != Changes() or knowledge or columns or capacity != ElasticFlags()
+    allowed = TrainBudget(seconds=FINE_TUNING_S) if inputs or in_place.promote else None
+    if steps is not None or budget is not None:
+        allowed = TrainBudget(*(math.inf if each is None else each for each in (steps, budget)))
+
+    if in_place.promote:
+        from schedd.cli.train_in_place import learn_in_place
+
+        if inputs or describes_a_trace or out or ray_address or policy != ModelName.DECIMA:
+            raise InputError(
+                "--promote trains decima on the daemon's history as it is, so it takes no trace, "
+                "no flag that describes one, no --out and no --ray-address"
+            )
+        if in_place.since == 0:
+            raise InputError("--since must be more than zero")
+        assert allowed
+        cluster, since_s = in_place.cluster, in_place.since or RECENT_S
+        found = learn_in_place(daemon, cluster, since_s, Objective[objective.name], allowed, seed)
+        print_promotion(found, cluster, as_json)
+        return
+    if in_place != InPlaceFlags():
+        raise InputError("--since and --cluster need --promote")
+
+    out, told = out or Path(f"{policy}.safetensors"), knowledge_from(knowledge)
     check_outputs([out], inputs)
     if not os.access(out.parent, os.W_OK):
         raise InputError(f"{out}: cannot be written: its folder is read-only")
-    if not inputs and (changes != Changes() or knowledge or columns or capacity != ElasticFlags()):
+    if not inputs and describes_a_trace:
         raise InputError("those flags describe a trace; give its FILE, or --profiles")
-    allowed = TrainBudget(seconds=FINE_TUNING_S) if inputs else None
-    if steps is not None or budget is not None:
-        allowed = TrainBudget(*(math.inf if each is None else each for each in (steps, budget)))
 
     if policy == ModelName.DQN:
         if objective != ObjectiveName.JCT or ray_address:

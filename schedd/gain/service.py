@@ -11,7 +11,7 @@ from typing import TypeVar
 from schedd import limits
 from schedd.core.checks import check_names
 from schedd.gain.measured import measured_gain
-from schedd.gain.simulated import Replay, replayed
+from schedd.gain.simulated import Export, Replay, answer_to
 from schedd.history.database import reading
 from schedd.history.rows import StoredPeriod
 from schedd.history.stays import FinishedJobs, Stay, active_stays
@@ -45,7 +45,7 @@ class GainService:
     ) -> None:
         """`finished` is None if the daemon keeps no history."""
         self._finished, self._clusters, self._settings = finished, clusters, settings
-        self._guard = guard
+        self.guard = guard
         self._measuring, self._replaying = asyncio.Lock(), asyncio.Lock()
         self._answers: dict[str, tuple[float, pb.GetGainResponse | None]] = {}
         self._refreshes: set[asyncio.Task[None]] = set()
@@ -77,7 +77,13 @@ class GainService:
         since_s = max([since_s, *ends_s[: -limits.REPLAYED_JOBS.most][-1:]])
         async with self._replaying:
             path = str(self._history.path)
-            return await replayed(Replay(path, name, since_s, self._guard, request.report))
+            answered = await answer_to(Replay(path, name, since_s, self.guard, request.report))
+        return pb.GetGainResponse.FromString(answered)
+
+    async def exported(self, name: str, back_s: float) -> bytes:
+        """The latest jobs as a gzipped workload file. Raises InputError."""
+        async with self._replaying:
+            return await answer_to(Export(str(self._history.path), name, back_s))
 
     def so_far(self, name: str = "") -> pb.GetGainResponse | None:
         """A trial's result for a cluster, group or tenant, at once and at next to no cost.

@@ -1,4 +1,4 @@
-"""Has the history replayed in another process, whose time and memory can be taken back."""
+"""Has the history replayed or exported in another process, whose memory can be taken back."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,6 @@ from typing import NamedTuple
 from schedd import limits
 from schedd.policies.safety.guard import Guard
 from schedd.sim.errors import InputError
-from schedd.v1 import scheduler_pb2 as pb
 
 
 class Replay(NamedTuple):
@@ -20,7 +19,13 @@ class Replay(NamedTuple):
     with_report: bool
 
 
-async def replayed(question: Replay) -> pb.GetGainResponse:
+class Export(NamedTuple):
+    history: str
+    name: str
+    back_s: float
+
+
+async def answer_to(question: Replay | Export) -> bytes:
     """Raises InputError. Cancelling it ends the process."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
@@ -39,4 +44,4 @@ async def replayed(question: Replay) -> pb.GetGainResponse:
     if process.returncode:
         cause = errors.decode(errors="replace").strip().rpartition("\n")[2]
         raise InputError(f"the history cannot be replayed: {cause or 'the process was killed'}")
-    return pb.GetGainResponse.FromString(answer)
+    return answer

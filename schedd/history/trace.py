@@ -9,6 +9,7 @@ from schedd.history import FORMAT
 from schedd.history.database import Database, reading
 from schedd.history.delays import ended_s, usual_pause_s, with_delays
 from schedd.history.drivers import with_driver_split
+from schedd.history.promoted import with_path
 from schedd.history.renames import across_renames
 from schedd.history.rows import IMPORTED, Origin, Record, Setup
 from schedd.history.sizes import (
@@ -27,6 +28,7 @@ SLACK = 2.0
 """A cluster may take this many times as long as it did before the next one's jobs arrive."""
 LATE_SETUP_S = 60.0
 """A job is reported a moment after it arrives, and with it the size of the cluster."""
+OTHER_KIND = "job of another kind of cluster"
 OWN_ORDERS = ("fifo", "fair", "oldest-task", "easy")
 """These stand for a cluster's own scheduler. A job that names another policy ran under schedd."""
 
@@ -88,7 +90,7 @@ def read(path: Path, group: str | None = None, window: Window = ALL_TIME) -> His
         skipped=dict(sorted((+skipped).items())),
         epoch_s=runs[0].start_s if len(runs) == 1 else None,
         assumptions=tuple(_assumptions(runs, policy, merged)),
-        recorded_policy=policy,
+        recorded_policy=with_path(policy, path if path.is_dir() else path.parent),
         own_order=_own_order(stored, runs),
         starts_s=[(at_s, run.start_s) for run, at_s in zip(runs, starts_s, strict=True)],
     )
@@ -147,7 +149,7 @@ def _of_one_kind(runs: Sequence[_Run], skipped: Counter[str]) -> list[_Run]:
         elif not run.setups:
             reason = "job of a cluster whose size is no longer recorded"
         else:
-            reason = f"job of another kind of cluster; export the group {run.origin.group!r}"
+            reason = f"{OTHER_KIND}; export the group {run.origin.group!r}"
         skipped[reason] += len(run.records)
     return [run for run in runs if run.kind == kind]
 

@@ -113,6 +113,16 @@ class Client:
         )
         return self._slow_call(self._stub.GetGain, request)
 
+    def training_data(self, cluster: str = "", since_s: float = 0.0) -> pb.GetTrainingDataResponse:
+        """The recent history, and the weights in force."""
+        request = pb.GetTrainingDataRequest(cluster=cluster, since_s=since_s)
+        return self._slow_call(self._stub.GetTrainingData, request)
+
+    def promote_weights(self, weights: bytes, *, replaces: str, cluster: str = "") -> str:
+        """Puts them in force, if those with the digest `replaces` still are. Returns their name."""
+        request = pb.PromoteWeightsRequest(cluster=cluster, weights=weights, replaces=replaces)
+        return self._slow_call(self._stub.PromoteWeights, request).policy
+
     def capacity_advice(self, cluster: str = "") -> list[pb.CapacityAdvice]:
         """How many nodes each group should run. A group with no advice yet is left out."""
         request = pb.GetCapacityAdviceRequest(cluster=cluster)

@@ -12,6 +12,7 @@ from grpc_reflection.v1alpha import reflection
 
 from schedd.advice.service import AdviceService
 from schedd.gain.service import GainService
+from schedd.gain.training_data import training_data
 from schedd.gain.trials import start_trial
 from schedd.rpc.authorization import SERVICE
 from schedd.rpc.call_limits import SERVER_OPTIONS, CallContext, CallLimiter
@@ -131,6 +132,18 @@ class GrpcService:
 
     async def GetGain(self, request: pb.GetGainRequest, context: CallContext) -> pb.GetGainResponse:
         return await self.gains.gain(request)
+
+    async def GetTrainingData(
+        self, request: pb.GetTrainingDataRequest, context: CallContext
+    ) -> pb.GetTrainingDataResponse:
+        return await training_data(request, self.settings, self.clusters, self.gains)
+
+    async def PromoteWeights(
+        self, request: pb.PromoteWeightsRequest, context: CallContext
+    ) -> pb.PromoteWeightsResponse:
+        async with self._changing_settings(context):
+            policy = await self.settings.promote(request, self.clusters.groups())
+        return pb.PromoteWeightsResponse(policy=policy)
 
     async def GetCapacityAdvice(
         self, request: pb.GetCapacityAdviceRequest, context: CallContext

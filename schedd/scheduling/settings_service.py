@@ -1,15 +1,19 @@
-"""Which mode and policy each cluster is under, and what `mode` and `trial` do to them."""
+"""Which mode and policy each cluster is under, and what `mode`, `trial` and `train` do to them."""
 
 import logging
 import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from schedd import limits
 from schedd.core.checks import check_names
+from schedd.history import promoted
 from schedd.modes import MODE_NAMES, WIRE_MODES
+from schedd.policies.builtin import Builtin
 from schedd.runtime.errors import about
 from schedd.scheduling.policy_cache import PolicyCache
 from schedd.settings import (
@@ -34,10 +38,15 @@ class SettingsService(SettingsStore):
     """Keeps the policies that the settings name loaded."""
 
     def __init__(
-        self, defaults: ClusterSetting, path: Path | None, load: Callable[[str], Policy]
+        self,
+        defaults: ClusterSetting,
+        path: Path | None,
+        load: Callable[[str], Policy],
+        state_dir: Path | None = None,
     ) -> None:
-        """With no path, nothing is stored. Raises InputError."""
+        """With no path, no setting is stored. Raises InputError."""
         super().__init__(defaults, path)
+        self.state_dir, load = state_dir, partial(_load_by_name, load, state_dir)
         self._changes = 0
         self._log_overrides()
         self.cache = PolicyCache(load)
@@ -96,7 +105,7 @@ class SettingsService(SettingsStore):
             changes["mode"] = MODE_NAMES[request.mode]
         if request.policy:
             changes["policy"] = request.policy
-            if digest := await self._load(request.policy):
+            if digest := await self._load(request.policy, request.cluster):
                 changes["digest"] = digest
         if changes or request.reset:
             self._change(request.cluster, changes, request.reset)
@@ -112,7 +121,7 @@ class SettingsService(SettingsStore):
             raise InputError(f"a trial of {running[0].policy} is running; stop it first")
         if (policy or setting.policy).partition(":")[0] == "auto":
             raise InputError("auto switches policies by itself; name another to try with --policy")
-        digest = await self._load(policy) if policy else ""
+        digest = await self._load(policy, cluster) if policy else ""
         trial = Trial(time.time(), period_s, secrets.randbits(31), policy or setting.policy, digest)
         self._change(cluster, {"trial": trial})
         return trial
@@ -125,6 +134,43 @@ class SettingsService(SettingsStore):
             raise InputError(f"no trial is running{others}")
         self._change(cluster, {})
 
+    def why_not_promote(self, setting: ClusterSetting) -> str:
+        """New weights must not undo what an operator chose, or change what a trial will adopt."""
+        if setting.policy.partition(":")[0] != "decima":
+            return "only decima learns in place"
+        if setting.mode == "off":
+            return "the mode is off"
+        return "a trial is running" if trials_in(self.overrides) else ""
+
+    async def promote(self, request: pb.PromoteWeightsRequest, groups: Mapping[str, str]) -> str:
+        """Returns the new policy's name. Raises OSError as `update` does."""
+        check_names(request, "cluster")
+        limits.WEIGHTS.check(len(request.weights))
+        cluster, name = request.cluster, promoted.name_for(request.weights)
+        self._check_room(cluster)
+        setting = self.of(cluster, groups.get(cluster, EVERY_CLUSTER))
+        if refusal := self.why_not_promote(setting):
+            raise InputError(f"the policy stays {setting.policy}: {refusal}")
+        if request.replaces != self.cache.digest_of(setting.policy):
+            raise InputError("these weights were not compared with those in force now; train again")
+        if not self.state_dir:
+            raise InputError("this daemon stores nothing")
+        path = promoted.file_of(name, self.state_dir)
+        is_new = not path.exists()
+        try:
+            promoted.store(name, request.weights, self.state_dir)
+            digest = await self._load(name, cluster)
+        except OSError as error:
+            raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+        except InputError:
+            if is_new:
+                path.unlink()
+            raise
+        _log.info("%s is promoted in place of %s", name, setting.policy)
+        self._changes += 1
+        self.replace_fields(cluster, {"policy": name, "digest": digest})
+        return name
+
     def _trials_at(self, cluster: str) -> list[Trial]:
         """Those that a change to it would end."""
         return [t for name, t in trials_in(self.overrides).items() if cluster in ("", name)]
@@ -133,8 +179,11 @@ class SettingsService(SettingsStore):
         if cluster and cluster not in self.overrides:
             limits.OVERRIDES.check(len(self.overrides.keys() - {EVERY_CLUSTER}) + 1)
 
-    async def _load(self, name: str) -> str:
+    async def _load(self, name: str, cluster: str) -> str:
         """Returns its digest, if it is read from a file."""
+        if promoted.is_promoted(name):
+            others = {policy for at, policy, _ in weights_named(self.overrides) if at != cluster}
+            limits.PROMOTED.check(sum(map(promoted.is_promoted, others | {name})))
         changes_before = self._changes
         policy = await self.cache.load(name)
         # Or a slow `mode on --policy P` would undo a `mode off` that came after it.
@@ -165,6 +214,12 @@ def trial_message(trial: Trial, now_s: float | None) -> pb.Trial:
         message.running, message.period_end_s = True, period.end_s
         message.policy_in_force = bool(period.policy)
     return message
+
+
+def _load_by_name(load: Callable[[str], Policy], state_dir: Path | None, name: str) -> Policy:
+    policy = load(promoted.with_path(name, state_dir))
+    is_promoted = isinstance(policy, Builtin) and promoted.is_promoted(name)
+    return replace(cast(Builtin, policy), name=name) if is_promoted else policy
 
 
 def _names_in_use(groups: Mapping[str, str]) -> set[str]:

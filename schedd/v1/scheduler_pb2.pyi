@@ -1940,6 +1940,123 @@ class StopTrialResponse(_message.Message):
 Global___StopTrialResponse: _TypeAlias = StopTrialResponse  # noqa: Y015
 
 @_typing.final
+class GetTrainingDataRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CLUSTER_FIELD_NUMBER: _builtins.int
+    SINCE_S_FIELD_NUMBER: _builtins.int
+    cluster: _builtins.str
+    """A cluster, a group or a tenant. Empty for all."""
+    since_s: _builtins.float
+    """Only this many seconds back from the latest arrival. Zero for all."""
+    def __init__(
+        self,
+        *,
+        cluster: _builtins.str = ...,
+        since_s: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "since_s", b"since_s"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetTrainingDataRequest: _TypeAlias = GetTrainingDataRequest  # noqa: Y015
+
+@_typing.final
+class GetTrainingDataResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POLICY_FIELD_NUMBER: _builtins.int
+    REFUSAL_FIELD_NUMBER: _builtins.int
+    WEIGHTS_FIELD_NUMBER: _builtins.int
+    DIGEST_FIELD_NUMBER: _builtins.int
+    WORKLOAD_FIELD_NUMBER: _builtins.int
+    AGEING_FIELD_NUMBER: _builtins.int
+    OVERDUE_FACTOR_FIELD_NUMBER: _builtins.int
+    OVERDUE_FLOOR_S_FIELD_NUMBER: _builtins.int
+    policy: _builtins.str
+    """The one in force."""
+    refusal: _builtins.str
+    """Why no weights would be promoted now. The rest is unset if so, or if no job has ended."""
+    weights: _builtins.bytes
+    """Its file, which is empty for the shipped weights, and the digest of what the daemon loaded."""
+    digest: _builtins.str
+    workload: _builtins.bytes
+    """A workload file, gzipped."""
+    ageing: _builtins.float
+    """The guard's settings. The floor is NaN if it follows the active jobs."""
+    overdue_factor: _builtins.float
+    overdue_floor_s: _builtins.float
+    def __init__(
+        self,
+        *,
+        policy: _builtins.str = ...,
+        refusal: _builtins.str = ...,
+        weights: _builtins.bytes = ...,
+        digest: _builtins.str = ...,
+        workload: _builtins.bytes = ...,
+        ageing: _builtins.float = ...,
+        overdue_factor: _builtins.float = ...,
+        overdue_floor_s: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ageing", b"ageing", "digest", b"digest", "overdue_factor", b"overdue_factor", "overdue_floor_s", b"overdue_floor_s", "policy", b"policy", "refusal", b"refusal", "weights", b"weights", "workload", b"workload"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetTrainingDataResponse: _TypeAlias = GetTrainingDataResponse  # noqa: Y015
+
+@_typing.final
+class PromoteWeightsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CLUSTER_FIELD_NUMBER: _builtins.int
+    WEIGHTS_FIELD_NUMBER: _builtins.int
+    REPLACES_FIELD_NUMBER: _builtins.int
+    cluster: _builtins.str
+    """A cluster, a group or a tenant. Empty for the default."""
+    weights: _builtins.bytes
+    """A file that `schedd train` wrote."""
+    replaces: _builtins.str
+    """The digest of the weights that these beat. The call is refused if others are in force."""
+    def __init__(
+        self,
+        *,
+        cluster: _builtins.str = ...,
+        weights: _builtins.bytes = ...,
+        replaces: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "replaces", b"replaces", "weights", b"weights"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PromoteWeightsRequest: _TypeAlias = PromoteWeightsRequest  # noqa: Y015
+
+@_typing.final
+class PromoteWeightsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POLICY_FIELD_NUMBER: _builtins.int
+    policy: _builtins.str
+    """The name under which they are in force."""
+    def __init__(
+        self,
+        *,
+        policy: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["policy", b"policy"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PromoteWeightsResponse: _TypeAlias = PromoteWeightsResponse  # noqa: Y015
+
+@_typing.final
 class GetGainRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

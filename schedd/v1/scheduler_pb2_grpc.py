@@ -75,6 +75,16 @@ class SchedulerServiceStub:
                 request_serializer=schedd_dot_v1_dot_scheduler__pb2.GetGainRequest.SerializeToString,
                 response_deserializer=schedd_dot_v1_dot_scheduler__pb2.GetGainResponse.FromString,
                 _registered_method=True)
+        self.GetTrainingData = channel.unary_unary(
+                '/schedd.v1.SchedulerService/GetTrainingData',
+                request_serializer=schedd_dot_v1_dot_scheduler__pb2.GetTrainingDataRequest.SerializeToString,
+                response_deserializer=schedd_dot_v1_dot_scheduler__pb2.GetTrainingDataResponse.FromString,
+                _registered_method=True)
+        self.PromoteWeights = channel.unary_unary(
+                '/schedd.v1.SchedulerService/PromoteWeights',
+                request_serializer=schedd_dot_v1_dot_scheduler__pb2.PromoteWeightsRequest.SerializeToString,
+                response_deserializer=schedd_dot_v1_dot_scheduler__pb2.PromoteWeightsResponse.FromString,
+                _registered_method=True)
         self.PlanWorkload = channel.unary_unary(
                 '/schedd.v1.SchedulerService/PlanWorkload',
                 request_serializer=schedd_dot_v1_dot_scheduler__pb2.PlanWorkloadRequest.SerializeToString,
@@ -155,6 +165,21 @@ class SchedulerServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetTrainingData(self, request, context):
+        """Returns the recent history and the weights in force, for `schedd train --promote`.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PromoteWeights(self, request, context):
+        """Stores weights for decima and puts them in force. The change survives a restart. Clusters and
+        groups that have a policy of their own keep it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def PlanWorkload(self, request, context):
         """Schedules every task of a workload for the shortest makespan. It touches no cluster. The
         search stops in time to answer by the call's deadline, and at once if the call is cancelled.
@@ -221,6 +246,16 @@ def add_SchedulerServiceServicer_to_server(servicer, server):
                     servicer.GetGain,
                     request_deserializer=schedd_dot_v1_dot_scheduler__pb2.GetGainRequest.FromString,
                     response_serializer=schedd_dot_v1_dot_scheduler__pb2.GetGainResponse.SerializeToString,
+            ),
+            'GetTrainingData': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetTrainingData,
+                    request_deserializer=schedd_dot_v1_dot_scheduler__pb2.GetTrainingDataRequest.FromString,
+                    response_serializer=schedd_dot_v1_dot_scheduler__pb2.GetTrainingDataResponse.SerializeToString,
+            ),
+            'PromoteWeights': grpc.unary_unary_rpc_method_handler(
+                    servicer.PromoteWeights,
+                    request_deserializer=schedd_dot_v1_dot_scheduler__pb2.PromoteWeightsRequest.FromString,
+                    response_serializer=schedd_dot_v1_dot_scheduler__pb2.PromoteWeightsResponse.SerializeToString,
             ),
             'PlanWorkload': grpc.unary_unary_rpc_method_handler(
                     servicer.PlanWorkload,
@@ -455,6 +490,60 @@ class SchedulerService:
             '/schedd.v1.SchedulerService/GetGain',
             schedd_dot_v1_dot_scheduler__pb2.GetGainRequest.SerializeToString,
             schedd_dot_v1_dot_scheduler__pb2.GetGainResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetTrainingData(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/schedd.v1.SchedulerService/GetTrainingData',
+            schedd_dot_v1_dot_scheduler__pb2.GetTrainingDataRequest.SerializeToString,
+            schedd_dot_v1_dot_scheduler__pb2.GetTrainingDataResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PromoteWeights(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/schedd.v1.SchedulerService/PromoteWeights',
+            schedd_dot_v1_dot_scheduler__pb2.PromoteWeightsRequest.SerializeToString,
+            schedd_dot_v1_dot_scheduler__pb2.PromoteWeightsResponse.FromString,
             options,
             channel_credentials,
             insecure,

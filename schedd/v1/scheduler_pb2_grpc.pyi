@@ -55,6 +55,12 @@ class SchedulerServiceStub:
     """Says what the latest trial measured. With none in the window it replays the history, which
     may take minutes.
     """
+    GetTrainingData: _grpc.UnaryUnaryMultiCallable[_scheduler_pb2.GetTrainingDataRequest, _scheduler_pb2.GetTrainingDataResponse]
+    """Returns the recent history and the weights in force, for `schedd train --promote`."""
+    PromoteWeights: _grpc.UnaryUnaryMultiCallable[_scheduler_pb2.PromoteWeightsRequest, _scheduler_pb2.PromoteWeightsResponse]
+    """Stores weights for decima and puts them in force. The change survives a restart. Clusters and
+    groups that have a policy of their own keep it.
+    """
     PlanWorkload: _grpc.UnaryUnaryMultiCallable[_scheduler_pb2.PlanWorkloadRequest, _scheduler_pb2.PlanWorkloadResponse]
     """Schedules every task of a workload for the shortest makespan. It touches no cluster. The
     search stops in time to answer by the call's deadline, and at once if the call is cancelled.
@@ -94,6 +100,12 @@ class SchedulerServiceAsyncStub(SchedulerServiceStub):
     GetGain: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.GetGainRequest, _scheduler_pb2.GetGainResponse]  # type: ignore[assignment]
     """Says what the latest trial measured. With none in the window it replays the history, which
     may take minutes.
+    """
+    GetTrainingData: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.GetTrainingDataRequest, _scheduler_pb2.GetTrainingDataResponse]  # type: ignore[assignment]
+    """Returns the recent history and the weights in force, for `schedd train --promote`."""
+    PromoteWeights: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.PromoteWeightsRequest, _scheduler_pb2.PromoteWeightsResponse]  # type: ignore[assignment]
+    """Stores weights for decima and puts them in force. The change survives a restart. Clusters and
+    groups that have a policy of their own keep it.
     """
     PlanWorkload: _aio.UnaryUnaryMultiCallable[_scheduler_pb2.PlanWorkloadRequest, _scheduler_pb2.PlanWorkloadResponse]  # type: ignore[assignment]
     """Schedules every task of a workload for the shortest makespan. It touches no cluster. The
@@ -179,6 +191,24 @@ class SchedulerServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_scheduler_pb2.GetGainResponse, _abc.Awaitable[_scheduler_pb2.GetGainResponse]]:
         """Says what the latest trial measured. With none in the window it replays the history, which
         may take minutes.
+        """
+
+    @_abc_1.abstractmethod
+    def GetTrainingData(
+        self,
+        request: _scheduler_pb2.GetTrainingDataRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_scheduler_pb2.GetTrainingDataResponse, _abc.Awaitable[_scheduler_pb2.GetTrainingDataResponse]]:
+        """Returns the recent history and the weights in force, for `schedd train --promote`."""
+
+    @_abc_1.abstractmethod
+    def PromoteWeights(
+        self,
+        request: _scheduler_pb2.PromoteWeightsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_scheduler_pb2.PromoteWeightsResponse, _abc.Awaitable[_scheduler_pb2.PromoteWeightsResponse]]:
+        """Stores weights for decima and puts them in force. The change survives a restart. Clusters and
+        groups that have a policy of their own keep it.
         """
 
     @_abc_1.abstractmethod

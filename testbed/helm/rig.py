@@ -159,7 +159,11 @@ class Rig(Bed):
         cert, key = self._authority.issue("grpc", _GRPC_HOST)
         ca = self._authority.ca.read_text()
         tls = {"tls.crt": cert.read_text(), "tls.key": key.read_text(), "ca.crt": ca}
-        for name, files in {"grpc": tls, "reader": {"token": TOKENS["reader"]}}.items():
+        cert, key = self._authority.issue("operator")
+        operator = {"tls.crt": cert.read_text(), "tls.key": key.read_text()}
+        operator["token"] = TOKENS["operator"]
+        secrets = {"grpc": tls, "reader": {"token": TOKENS["reader"]}, "operator": operator}
+        for name, files in secrets.items():
             secret = {"metadata": {"name": name}, "stringData": files}
             self.call("POST", f"/api/v1/namespaces/{NAMESPACE}/secrets", secret)
         return {"existingSecret": "grpc", "clientCaBundle": ca, "tokens": GRANTS}

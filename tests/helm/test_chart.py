@@ -16,7 +16,9 @@ pytestmark = pytest.mark.kubernetes
 PEM = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
 SECURITY = {"certManager": True, "clientCaBundle": PEM, "tokens": GRANTS}
 EVERYTHING = {"replicas": 2, "scheduler": SECOND_SCHEDULER, "security": SECURITY, **MONITORED}
+LEARNING = {"schedule": "@weekly", "secret": "operator"}
 VARIANTS = {
+    "learning": {"learning": LEARNING, "security": SECURITY},
     "default": {},
     "everything": EVERYTHING,
     "shadow": {"shadow": True, "security": {"insecure": True}, **MONITORED},
@@ -59,7 +61,7 @@ def test_queues_reach_the_daemon_and_restart_no_pod(tmp_path):
 
 def test_an_upgrade_may_reuse_the_first_releases_values():
     """Those take the place of the chart's defaults, so every later value is absent."""
-    absent = "--set=queues=null,jobLabels=null,kueue=null,webhook.port=null,"
+    absent = "--set=learning=null,queues=null,jobLabels=null,kueue=null,webhook.port=null,"
     before, after = render(), render(absent + "airflow=null")
     assert [key for key in before if before[key] != after[key]] == [("StatefulSet", "schedd")]
     timeouts = "airflow.queueTimeoutSeconds=null,airflow.startupTimeoutSeconds=null"
@@ -92,6 +94,8 @@ def test_every_value_is_in_the_docs():
     [
         ({"replicas": 3}, "replicas"),
         ({"replica": 2}, "replica"),
+        ({"learning": LEARNING}, "nothing listens"),
+        ({"learning": {"schedule": "@weekly"}, "security": SECURITY}, "needs learning.secret"),
         ({"capacity": {"policy": "static"}}, "policy"),
         ({"capacity": {"minNodes": 2}}, "needs capacity.policy"),
         ({"capacity": {"policy": "dqn", "minNodes": 2, "maxNodes": 1}}, "is above"),
@@ -116,6 +120,17 @@ def test_every_value_is_in_the_docs():
 def test_wrong_values_are_refused(values, message):
     with pytest.raises(HelmError, match=message):
         render(**values)
+
+
+def test_learning_gets_the_daemons_ca_but_not_its_key_and_no_secret_that_it_does_not_need():
+    def secrets(security):
+        cron_job = render(learning=LEARNING, security=security)["CronJob", "schedd-learning"]
+        volumes = cron_job["spec"]["jobTemplate"]["spec"]["template"]["spec"]["volumes"]
+        return [each["secret"] for each in volumes if "secret" in each]
+
+    ca = {"secretName": "schedd-grpc", "items": [{"key": "ca.crt", "path": "ca.crt"}]}
+    assert secrets(SECURITY) == [ca, {"secretName": "operator"}]
+    assert secrets({"insecure": True}) == []
 
 
 def test_each_engines_labels_become_a_flag():

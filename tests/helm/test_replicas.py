@@ -16,12 +16,18 @@ from schedd.kube.objects import installation, names
 from testbed.helm.chart import MONITORED, NAMESPACE, TOKENS
 from testbed.helm.prometheus import define_operator_resources, prometheus
 from testbed.kube.objects import pod
+from testbed.learning import poor_weights, store_history
 from testbed.support import ROOT, wait_until
 
 pytestmark = [pytest.mark.kubernetes, pytest.mark.slow]
 
 COMPLETIONS = "schedd_job_completion_time_seconds_count"
 ADVICE = {"policy": "reactive", "minNodes": 7, "bootSeconds": 2}
+LEARNING = {
+    "schedule": "@weekly",
+    "secret": "operator",
+    "extraArgs": ["--steps=0", "--cluster=etl"],
+}
 WRITES = "schedd_kubernetes_api_writes_total"
 
 
@@ -37,7 +43,7 @@ def pair(rig, operator):
     """The leader and the standby. The watchdog is stopped, or it would step into takeovers."""
     if not rig.component("daemon"):
         values = {"watchdog": {"patienceSeconds": 5}, "security": rig.security, **MONITORED}
-        rig.deploy("install", replicas=2, capacity=ADVICE, **values)
+        rig.deploy("install", replicas=2, capacity=ADVICE, learning=LEARNING, **values)
     rig.component("watchdog")[0].kill()
     rig.revive("daemon")
     return rig.leader_and_standby()
@@ -168,6 +174,25 @@ def test_a_frozen_leader_is_deposed_and_writes_nothing_when_it_wakes(rig, pair):
     wait_until(lambda: leader.metric("schedd_kubernetes_gated_pods") == 0, "it to catch up")
     assert leader.metric(WRITES, kind="release") == released
     assert rig.leader_and_standby()[0] is standby
+
+
+def test_weights_that_the_cron_job_promotes_reach_the_standby(rig, pair, tmp_path):
+    leader, standby = pair
+    store_history(leader.mounts["/var/lib/schedd"])
+    assert rig.mode("--policy", poor_weights(tmp_path / "poor.safetensors")).returncode == 0
+    batch = f"/apis/batch/v1/namespaces/{NAMESPACE}"
+    template = rig.call("GET", f"{batch}/cronjobs/schedd-learning")["spec"]["jobTemplate"]
+    rig.call("POST", f"{batch}/jobs", template | {"metadata": {"name": "learn"}})
+    (job,) = wait_until(lambda: [each for each in rig.component("learning") if each.process], "it")
+
+    assert job.process.wait(240) == 0, job.log()
+    name = re.search(r"Promoted as (\S+)\. ", job.log())[1]
+    wait_until(lambda: standby.metric("schedd_model_info", policy=name), "the standby to load them")
+    assert rig.mode("--reset").returncode == 0
+    assert "binaryData" not in rig.call("GET", installation.settings_path(NAMESPACE))
+    assert standby.exec("mode", "--policy", name).returncode == 0  # From a file of its own.
+    assert len(rig.call("GET", installation.settings_path(NAMESPACE))["binaryData"]) == 1
+    assert standby.exec("mode", "--reset").returncode == 0
 
 
 def test_the_standby_takes_over_with_the_settings_and_the_waiting_times(rig, pair):

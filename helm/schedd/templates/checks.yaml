@@ -24,6 +24,14 @@
 {{- if and .networkPolicy.grpcFrom (not (or $tls .security.insecure)) }}
 {{- fail "networkPolicy.grpcFrom opens a port on which nothing listens until the security values are set" }}
 {{- end }}
+{{- if (.learning).schedule }}
+{{- if not (or $tls .security.insecure) }}
+{{- fail "learning.schedule calls the daemon by gRPC, on which nothing listens until the security values are set" }}
+{{- end }}
+{{- if and $tls (not .learning.secret) }}
+{{- fail "learning.schedule needs learning.secret: an operator's token, or a client certificate" }}
+{{- end }}
+{{- end }}
 {{- if and .monitoring.serviceMonitor .security.tokens (not .monitoring.tokenSecret) }}
 {{- fail "with security.tokens, monitoring.serviceMonitor needs a reader's token: set monitoring.tokenSecret" }}
 {{- end }}

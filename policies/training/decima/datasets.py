@@ -62,16 +62,8 @@ def of_jobs(packed: PackedWorkload, knowledge: Knowledge, seed: int) -> Splits:
 
 
 def of_trace(packed: PackedWorkload, knowledge: Knowledge, seed: int) -> Splits:
-    """In each stretch of the trace, the estimator knows only the stretches before it."""
-    memory, stretches = _memory_for(packed, knowledge), []
-    cuts = [round(cut * len(packed.arrivals)) for cut in CUTS]
-    for first, end in itertools.pairwise(cuts):
-        part = packed._replace(arrivals=packed.arrivals[first:end])
-        stretches.append(EpisodeSpec(part, knowledge, seed, memory.copy()))
-        _remember(EpisodeSpec(part, knowledge, seed, memory))
-
-    *earlier, validation, held_out = stretches
-    length = _window_length(packed)
+    *earlier, validation, held_out = _stretches(packed, knowledge, seed)
+    cuts, length = _cuts(packed), _window_length(packed)
     training = []
     for stretch, first in zip(earlier, cuts, strict=False):
         # A window starts in its stretch, and may run on as far as training may look.
@@ -88,6 +80,11 @@ def of_trace(packed: PackedWorkload, knowledge: Knowledge, seed: int) -> Splits:
     )
 
 
+def latest_quarter(packed: PackedWorkload, knowledge: Knowledge, seed: int) -> EpisodeSpec:
+    """What `of_trace` holds out, on its own arrivals."""
+    return _stretches(packed, knowledge, seed)[-1]
+
+
 def together(parts: Sequence[Splits]) -> Splits:
     return Splits(
         hashlib.sha256(" ".join(part.name for part in parts).encode()).hexdigest()[:12],
@@ -97,6 +94,20 @@ def together(parts: Sequence[Splits]) -> Splits:
         max(len(parts), *(part.validation_runs for part in parts)),
         len(parts) * min(part.held_out_runs for part in parts),
     )
+
+
+def _cuts(packed: PackedWorkload) -> list[int]:
+    return [round(cut * len(packed.arrivals)) for cut in CUTS]
+
+
+def _stretches(packed: PackedWorkload, knowledge: Knowledge, seed: int) -> list[EpisodeSpec]:
+    """In each stretch of the trace, the estimator knows only the stretches before it."""
+    memory, stretches = _memory_for(packed, knowledge), []
+    for first, end in itertools.pairwise(_cuts(packed)):
+        part = packed._replace(arrivals=packed.arrivals[first:end])
+        stretches.append(EpisodeSpec(part, knowledge, seed, memory.copy()))
+        _remember(EpisodeSpec(part, knowledge, seed, memory))
+    return stretches
 
 
 def _fresh_arrivals(jobs: EpisodeSpec, purpose: Purpose, index: int) -> EpisodeSpec:

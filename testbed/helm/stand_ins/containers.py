@@ -121,7 +121,9 @@ class Containers:
                 container.mounts[mount["mountPath"]] = await self._mount(volume, container)
 
     async def _run(self, container):
-        await self._mount_service_account(container)
+        container.folder.mkdir(parents=True)
+        if container.pod["spec"].get("automountServiceAccountToken", True):
+            await self._mount_service_account(container)
         await self.refresh_volumes(container)
         await self._prepare_command(container)
         container.start()
@@ -159,7 +161,6 @@ class Containers:
     async def _mount_service_account(self, container):
         account = container.pod["spec"]["serviceAccountName"]
         answer = await self._call("POST", f"serviceaccounts/{account}/token", {"spec": {}})
-        container.folder.mkdir(parents=True)
         (container.folder / "token").write_text(answer["status"]["token"])
         shutil.copy(self._plane.certificate, container.folder / "ca.crt")
 
@@ -188,12 +189,23 @@ class Containers:
             await self._adapt_scheduler_configuration(container)
             return
         container.command = [sys.executable, "-m", "testbed.helm.stand_ins.image", *arguments]
+        self._resolve_target(container)
         container.environment |= {
             "KUBERNETES_SERVICE_HOST": "127.0.0.1",
             "KUBERNETES_SERVICE_PORT": str(urlsplit(self._plane.url).port),
             "SERVICE_ACCOUNT_FOLDER": str(container.folder),
             "TMPDIR": str(container.mounts.get("/tmp", container.folder / "read-only")),
         }
+
+    def _resolve_target(self, container):
+        """There is no cluster DNS here, so it is given what the headless Service resolves to."""
+        host = f"schedd-grpc.{self._namespace}.svc"
+        for index, argument in enumerate(container.command):
+            if argument.startswith(f"--target={host}:"):
+                replicas = (each for each in self.by_uid.values() if "grpc" in each.ports)
+                addresses = (f"{each.ip}:{argument.rpartition(':')[2]}" for each in replicas)
+                container.command[index] = f"--target=ipv4:{','.join(addresses)}"
+                container.environment["GRPC_HOST"] = host
 
     async def _adapt_scheduler_configuration(self, container):
         """There is no cluster DNS here, and Go looks for a ServiceAccount at a fixed path."""

@@ -11,6 +11,7 @@ from http import HTTPStatus
 from kubernetes.aio.config import incluster_config
 
 from schedd.cli import main
+from schedd.rpc import link
 
 
 def mount_service_account(folder):
@@ -44,6 +45,8 @@ def expire_pod_watch(*_):
 
 if __name__ == "__main__":
     mount_service_account(os.environ["SERVICE_ACCOUNT_FOLDER"])
+    if host := os.environ.get("GRPC_HOST"):
+        link._OPTIONS.append(("grpc.default_authority", host))
     signal.signal(signal.SIGUSR1, hang_release_loop)
     signal.signal(signal.SIGUSR2, expire_pod_watch)
     main()
