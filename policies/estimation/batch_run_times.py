@@ -8,7 +8,13 @@ name), and the last runs with this signature too (the requested time and process
 import math
 
 from schedd.policies.estimation.batch_jobs import is_batch_job
-from schedd.policies.estimation.memory import FRACTION_USED, STAGE_TASK, recall_of_peers
+from schedd.policies.estimation.memory import (
+    FRACTION_USED,
+    LOG_FRACTION_USED,
+    LOG_STAGE_TASK,
+    STAGE_TASK,
+    recall_of_peers,
+)
 from schedd.policies.estimation.running_means import recall, recall_blended
 from schedd.sim.compiled import Row, Table, inlined
 from schedd.sim.keys import mix
@@ -32,12 +38,10 @@ def asks_for_enough(snapshot: Snapshot, memory: Table, job: Row) -> bool:
 
 @inlined
 def typical_run_s(memory: Table, job: Row, stage: Row) -> float:
-    """An arithmetic mean. A geometric one would let a few crashes put a long job first."""
-    of_peers = recall_of_peers(memory, job, FRACTION_USED)
-    used = 1.0 if math.isnan(of_peers) else of_peers
-    used = recall_blended(memory, job.history_key, FRACTION_USED, used, QUEUE_WORTH_IN_RUNS)
-    same = mix(job.history_key, stage.signature)
-    return recall_blended(memory, same, STAGE_TASK, used * stage.hint_s, FINGERPRINT_WORTH_IN_RUNS)
+    """A geometric mean, which is what to order by: short runs count most towards slowdown."""
+    log_fraction = _of_fingerprint(memory, job, LOG_FRACTION_USED, 0.0)
+    log_prior = math.log(stage.hint_s) + log_fraction
+    return math.exp(_of_signature(memory, job, stage, LOG_STAGE_TASK, log_prior))
 
 
 @inlined
@@ -47,7 +51,21 @@ def cautious_run_s(memory: Table, job: Row, stage: Row, now_s: float) -> float:
     A job that has outlived it is expected to use all that it asked for.
     """
     requested_s: float = stage.hint_s
-    mean_s = typical_run_s(memory, job, stage)
+    fraction = _of_fingerprint(memory, job, FRACTION_USED, 1.0)
+    mean_s = _of_signature(memory, job, stage, STAGE_TASK, fraction * requested_s)
     run_s = max(mean_s, math.sqrt(mean_s * requested_s))
     outlived = stage.running and now_s - stage.running_since_s >= run_s
     return max(run_s, requested_s) if outlived else run_s
+
+
+@inlined
+def _of_fingerprint(memory: Table, job: Row, what: int, whole_request: float) -> float:
+    of_peers = recall_of_peers(memory, job, what)
+    prior = whole_request if math.isnan(of_peers) else of_peers
+    return recall_blended(memory, job.history_key, what, prior, QUEUE_WORTH_IN_RUNS)
+
+
+@inlined
+def _of_signature(memory: Table, job: Row, stage: Row, what: int, prior: float) -> float:
+    subject = mix(job.history_key, stage.signature)
+    return recall_blended(memory, subject, what, prior, FINGERPRINT_WORTH_IN_RUNS)

@@ -15,8 +15,8 @@ JOB_WORK, JOB_INPUT, JOB_WIDTH, STAGE_WORK, STAGE_TASK = constants(1, 2, 3, 4, 5
 ROOT_TASK, INNER_TASK, TYPICAL_WORK, WORK_PER_ROOT_WORK, WORK_PER_BYTE = constants(6, 7, 8, 9, 10)
 # The two means of a regression: how work changed with width, on how it usually would have.
 USUAL_TIMES_SEEN, USUAL_SQUARED = constants(11, 12)
-# What is remembered of batch jobs: the part of the requested time that they ran.
-(FRACTION_USED,) = constants(13)
+# What is remembered of batch jobs: the part of the requested time that they ran, and that time.
+FRACTION_USED, LOG_FRACTION_USED, LOG_STAGE_TASK = constants(13, 14, 15)
 LEAST_FRACTION_USED = 1e-6
 # The square of the logarithm of a job's work over what was expected: if it recurs, and if not.
 RERUN_ERROR, FIRST_RUN_ERROR = constants(16, 17)
@@ -121,8 +121,12 @@ def _learn_request(memory: Table, job: Row, stage: Row) -> None:
     used = max(LEAST_FRACTION_USED, min(1 / LEAST_FRACTION_USED, used))
     # A job that declares too little is held to account itself, and not its whole queue.
     _note_of_peers(memory, job, FRACTION_USED, min(1.0, used))
+    _note_of_peers(memory, job, LOG_FRACTION_USED, math.log(min(1.0, used)))
     if job.history_key:
         note(memory, job.history_key, FRACTION_USED, used, REQUESTS_AVERAGED)
+        note(memory, job.history_key, LOG_FRACTION_USED, math.log(used), REQUESTS_AVERAGED)
+        stage_key = mix(job.history_key, stage.signature)
+        note(memory, stage_key, LOG_STAGE_TASK, math.log(used * stage.hint_s), RUNS_AVERAGED)
 
 
 @inlined

@@ -51,13 +51,7 @@ def test_the_same_request_counts_before_the_user_and_the_user_before_the_queue()
     jobs = asking(1000), asking(1000, slots=2), asking(1000, "new"), asking(1000, "bob")
     same_request, same_user, stranger, bob = (estimates_s(memory, job)[0] for job in jobs)
 
-    assert 10 < same_request < 40 < same_user < stranger < 900 < bob
-
-
-def test_a_few_crashes_do_not_make_a_long_job_look_short():
-    memory = after_runs(asking(1000), 800, 1, 1, 800)
-
-    assert estimates_s(memory, asking(1000))[0] == pytest.approx(400.5)
+    assert 10 < same_request < 15 < same_user < stranger < 900 < bob
 
 
 def test_a_job_that_outlives_its_estimate_is_expected_to_use_its_request():
