@@ -57,6 +57,10 @@ AIRFLOW_ANSWER = ByteLimit(8 * MIB, "in an answer from Airflow's API")
 """The DAG is learned from its earlier runs instead."""
 KNOWN_DAGS = Limit(100_000, "tasks in the Airflow DAGs that are remembered")
 """The DAG that has gone longest without a run is forgotten. Its history stays."""
+USAGE_ANSWER = ByteLimit(32 * MIB, "in an answer on what a namespace's pods use")
+"""No request is lowered meanwhile."""
+SIZED_STAGES = Limit(5_000, "containers of recurring stages whose memory use is remembered")
+"""The one that has gone longest without a run keeps its own request, and is learned afresh."""
 
 # A cluster.
 RESOURCES = Limit(128, "resources in a cluster")

@@ -15,6 +15,7 @@ import pytest
 import typer
 
 from schedd import settings
+from schedd.advice.requests import Setback
 from schedd.cli import app
 from schedd.daemon import Daemon, DaemonConfig
 from schedd.history import FILE_NAME, database
@@ -27,6 +28,7 @@ from schedd.security import tokens
 from schedd.security.tokens import Grant, Role
 from schedd.settings import ClusterSetting, SettingsStore
 from schedd.sim.cluster import Cluster, NodeGroup, Resize
+from schedd.sim.memory_use import MemoryUse
 from schedd.sim.periods import Trial
 from schedd.sim.queue_rules import NamespacedJob
 from schedd.sim.queues import Bounds, Queue
@@ -273,6 +275,15 @@ def test_settings_with_a_trial():
 def test_the_periods_of_a_history():
     with database.reading(FIXTURES / "history-3.sqlite") as history:
         assert history.periods() == [(SPARK, (60, 120, "srpt"), Trial(0, 60, 7, "srpt"))]
+
+
+def test_the_usage_of_a_history():
+    with database.reading(FIXTURES / "history-3.sqlite") as history:
+        stage = "etl/job/nightly/main/main"
+        assert history.usage() == [
+            MemoryUse(stage, 5, 6, 66, 60, 2, 2**32, 2**30),
+            Setback(stage, 2**32, 90),
+        ]
 
 
 def test_a_configuration():

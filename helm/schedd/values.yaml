@@ -35,6 +35,13 @@ learning:
     requests: {cpu: "1", memory: "1Gi"}
     limits: {cpu: "2", memory: "4Gi"}
 
+sizing:
+  usage: ""
+  tokenSecret: ""
+  intervalSeconds: 30
+  minRequest: "250Mi"
+  minShare: 0.25
+
 history:
   persistent: true
   size: "1Gi"

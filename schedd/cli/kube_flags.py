@@ -1,5 +1,7 @@
 """The flags with which `serve` schedules a Kubernetes cluster."""
 
+import math
+import re
 from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
@@ -9,11 +11,14 @@ import typer
 
 from schedd.cli import flags
 from schedd.runtime.errors import FlagError, about
+from schedd.sim.errors import located
 
 if TYPE_CHECKING:
     from schedd.daemon import Attachment
+    from schedd.kube.options import SizingOptions
 
 _CLUSTER_FLAGS = ("--kubeconfig", "--in-cluster")
+_URL = re.compile(r"https?://[^\s/@?#]+(/[^\s?#]*)?")
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,26 @@ class KubernetesFlags:
     airflow_startup_timeout: Annotated[
         float, flags.duration("How long Airflow's pod operator waits for its pod to be scheduled.")
     ] = 120.0
+    usage: Annotated[
+        str | None,
+        typer.Option(
+            help="Learn what memory pods use, from a Prometheus or from metrics-api.",
+            metavar="URL|metrics-api",
+        ),
+    ] = None
+    usage_token: Annotated[
+        Path | None,
+        typer.Option(help="A file with Prometheus's bearer token.", exists=True, dir_okay=False),
+    ] = None
+    usage_interval: Annotated[
+        float, flags.duration("Between readings: no less than between the source's scrapes.")
+    ] = 30.0
+    min_request: Annotated[str, typer.Option(help="No memory request is lowered below this.")] = (
+        "250Mi"
+    )
+    min_request_share: Annotated[
+        float, typer.Option(help="Or below this share of the original.", min=0, max=1)
+    ] = 0.25
 
     def attachment(self, max_nodes: int | None) -> "Attachment | None":
         """What makes a daemon schedule the cluster; None if there is none."""
@@ -113,5 +138,27 @@ class KubernetesFlags:
             airflow_startup_timeout_s=self.airflow_startup_timeout,
             job_labels=tuple(self.job_labels or ()),
             order_kueue=self.order_kueue,
+            sizing=self._sizing(self.usage) if self.usage else None,
         )
         return partial(schedule_kubernetes, options)
+
+    def _sizing(self, source: str) -> "SizingOptions":
+        from schedd.kube.options import METRICS_API, SizingOptions
+        from schedd.sim.traces.quantities import read_quantity
+
+        if source != METRICS_API and not _URL.fullmatch(source):
+            problem = (
+                "--usage must be metrics-api, or a URL with no password, as in http://host:9090"
+            )
+            raise FlagError(problem, "--usage")
+        with about("--min-request"), located("--min-request"):
+            least_bytes = read_quantity(self.min_request)
+        for flag, value, least in (
+            ("--usage-interval", self.usage_interval, 0.1),
+            ("--min-request", least_bytes, 0),
+            ("--min-request-share", self.min_request_share, 0),
+        ):
+            if not least <= value < math.inf:
+                raise FlagError(f"{flag} must be a number of at least {least}", flag)
+        bounds = least_bytes, self.min_request_share
+        return SizingOptions(source, self.usage_token, self.usage_interval, *bounds)

@@ -1,10 +1,11 @@
-"""The SQLite file: a row for each job that ended, each change to a cluster, and each period."""
+"""The SQLite file: a row for each job that ended, change to a cluster, period and container."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from schedd.advice.requests import Setback
 from schedd.history import FILE_NAME
 from schedd.history.identity import BY_ARRIVAL, insert_once
 from schedd.history.rows import (
@@ -23,6 +24,7 @@ from schedd.history.rows import (
 )
 from schedd.policies.estimation.memory import RUNS_AVERAGED
 from schedd.sim.errors import InputError, located
+from schedd.sim.memory_use import MemoryUse
 
 FORMAT_VERSION = 3
 DEFAULT_MOST_BYTES = 256 * 2**20
@@ -31,12 +33,26 @@ SETUPS_SHARE = 1 / 8
 
 MOST_PERIODS = 50_000
 """Of all clusters together. The oldest go."""
+MOST_USAGE = 50_000
+"""Containers' peaks and setbacks. The oldest go."""
 
 _USUAL_LOG_BYTES = 8 * 2**20
 """The log grows while somebody reads, and is then cut back to this."""
 
 # A period's `trial` is the trial's record, or empty if `auto` chose the policy.
-_PERIODS = """
+# A row of `usage` with no peak is a setback, at `end_s`.
+_NEW_IN_3 = """
+CREATE TABLE usage (
+    id TEXT NOT NULL UNIQUE,
+    stage TEXT NOT NULL,
+    submit_s REAL,
+    start_s REAL,
+    end_s REAL NOT NULL,
+    run_s REAL,
+    cpus REAL,
+    requested REAL NOT NULL,
+    peak REAL
+);
 CREATE TABLE periods (
     cluster_group TEXT NOT NULL,
     cluster TEXT NOT NULL,
@@ -50,7 +66,7 @@ CREATE TABLE periods (
 """
 # A setup's position counts the bytes of all that were ever written, up to its own end.
 _TABLES = f"""
-{_PERIODS}
+{_NEW_IN_3}
 CREATE TABLE jobs (
     serial INTEGER PRIMARY KEY,
     cluster_group TEXT NOT NULL,
@@ -90,7 +106,7 @@ _UPGRADES = {
         INSERT INTO jobs {_JOBS_OF_VERSION_1} FROM old_jobs;
         DROP TABLE old_jobs;
     """,
-    2: f"{_PERIODS} PRAGMA user_version = {FORMAT_VERSION}",
+    2: f"{_NEW_IN_3} PRAGMA user_version = {FORMAT_VERSION}",
 }
 
 # What a reader lays over an older file, to see it as the present version without changing it.
@@ -102,7 +118,7 @@ _OVERLAYS = {
         DROP TABLE temp.jobs;
         CREATE TEMP VIEW jobs AS {_JOBS_OF_VERSION_1} FROM main.jobs;
     """,
-    2: _PERIODS.replace("CREATE TABLE", "CREATE TEMP TABLE"),
+    2: _NEW_IN_3.replace("CREATE TABLE", "CREATE TEMP TABLE"),
 }
 
 _NAMED = "? IN ('', cluster_group, cluster, substr(cluster, 1, instr(cluster, '/')))"
@@ -181,6 +197,22 @@ class Database:
         """Of a group, cluster or tenant, in the order that they were stored."""
         query = f"SELECT * FROM periods WHERE {_NAMED} ORDER BY rowid"
         return list(map(read_period, self._connection.execute(query, [name])))
+
+    def add_usage(self, event_id: str, event: MemoryUse | Setback) -> None:
+        values: Sequence[object] = event
+        if isinstance(event, Setback):
+            values = event.stage, None, None, event.at_s, None, None, event.requested, None
+        with self._connection:
+            insert = "INSERT OR IGNORE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            self._connection.execute(insert, (event_id, *values))
+            trim = "DELETE FROM usage WHERE rowid <= (SELECT max(rowid) FROM usage) - ?"
+            self._connection.execute(trim, [MOST_USAGE])
+
+    def usage(self) -> list[MemoryUse | Setback]:
+        """In the order that they were stored."""
+        rows = self._connection.execute("SELECT * FROM usage ORDER BY rowid")
+        uses = (MemoryUse._make(row[1:]) for row in rows)
+        return [use if use.peak else Setback(use.stage, use.requested, use.end_s) for use in uses]
 
     def latest_runs(self, most: int) -> Iterator[Record]:
         """The last few runs of each job, oldest first: all that the estimator would retain."""

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from schedd import limits
+from schedd.advice.requests import Setback
 from schedd.core.queues import UNSET_QUEUE
 from schedd.core.state import ClusterState, EndedJob
 from schedd.history.database import reading
@@ -20,6 +21,7 @@ from schedd.metrics import source_label
 from schedd.policies.estimation.memory import learn, new_memory
 from schedd.runtime.threads import off_the_loop
 from schedd.sim.errors import InputError
+from schedd.sim.memory_use import MemoryUse
 from schedd.v1 import scheduler_pb2 as pb
 
 ENDS_REMEMBERED = 10_000
@@ -70,6 +72,13 @@ class History:
     def add_period(self, period: StoredPeriod) -> bool:
         """False if it should be tried again."""
         return not self._store or self._store.add_period(period)
+
+    def add_usage(self, event_id: str, event: MemoryUse | Setback) -> None:
+        if self._store:
+            self._store.add_usage(event_id, event)
+
+    def usage(self) -> list[MemoryUse | Setback]:
+        return self._store.usage() if self._store else []
 
     def add(self, cluster: str, state: ClusterState, ended: EndedJob, policy: str) -> bool:
         """Store a job, and learn from it if it succeeded. False if its end was already known."""

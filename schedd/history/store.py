@@ -8,10 +8,12 @@ from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
 
+from schedd.advice.requests import Setback
 from schedd.history.database import Database, exists, is_busy, is_damage, log_of
 from schedd.history.records import as_finished
 from schedd.history.rows import JobRow, Origin, Record, Setup, StoredPeriod, job_row
 from schedd.sim.errors import InputError
+from schedd.sim.memory_use import MemoryUse
 from schedd.sim.snapshot import Snapshot
 
 JOBS_LOADED = 5000
@@ -118,6 +120,18 @@ class Store:
                 self._database.add_period(period)
                 return True
         return False
+
+    def add_usage(self, event_id: str, event: MemoryUse | Setback) -> None:
+        """Nor is a failure of this."""
+        with suppress(sqlite3.Error):
+            if self._database:
+                self._database.add_usage(event_id, event)
+
+    def usage(self) -> list[MemoryUse | Setback]:
+        with suppress(sqlite3.Error):
+            if self._database:
+                return self._database.usage()
+        return []
 
     def catch_up(self) -> bool:
         """Write a batch of the backlog. Returns whether it is worth calling again at once."""

@@ -3,6 +3,18 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+METRICS_API = "metrics-api"
+
+
+@dataclass(frozen=True, slots=True)
+class SizingOptions:
+    source: str
+    """METRICS_API, or the URL of a Prometheus."""
+    token: Path | None
+    interval_s: float
+    least_bytes: float
+    least_share: float
+
 
 @dataclass(frozen=True, slots=True)
 class KubeOptions:
@@ -33,3 +45,4 @@ class KubeOptions:
     """A folder with the address of Airflow's API, and credentials."""
     airflow_queue_timeout_s: float = 600.0
     airflow_startup_timeout_s: float = 120.0
+    sizing: SizingOptions | None = None

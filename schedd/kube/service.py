@@ -28,6 +28,8 @@ from schedd.kube.objects.requests import Json
 from schedd.kube.options import KubeOptions
 from schedd.kube.release.metrics import KubeMetrics
 from schedd.kube.release.writer import Writer
+from schedd.kube.sizing.service import tracking_usage
+from schedd.kube.sizing.tracker import UsageTracker
 from schedd.kube.sync.pool_state import correct_pool_state
 from schedd.policies.capacity.pool_state import PoolState
 from schedd.policies.placement.placers import compile_placer
@@ -41,6 +43,7 @@ from schedd.v1 import scheduler_pb2 as pb
 _STARTUP_PATIENCE_S = 5.0
 _NODE_POOLS = "/apis/karpenter.sh/v1/nodepools"
 _VOLUMES = "/api/v1/persistentvolumes"
+_LIMIT_RANGES = "/api/v1/limitranges"
 _CLAIMS = "/api/v1/persistentvolumeclaims"
 
 Item = TypeVar("Item")
@@ -89,6 +92,11 @@ async def schedule_kubernetes(options: KubeOptions, daemon: Daemon) -> AsyncIter
         metrics.leader.set_function(replica.leads)
         writer = Writer(api, options.writes_per_s, metrics, replica.leads)
         loop = ReleaseLoop(core, cluster, writer, metrics, options, replica.leads)
+        usage = None
+        if options.sizing:
+            parts = api, cluster, daemon.history, metrics, loop.now_s
+            usage = await stack.enter_async_context(tracking_usage(options.sizing, *parts))
+        watches = _watches(api, cluster, loop, usage)
 
         def should_gate(namespace: str, pod: Json) -> bool:
             gating = loop.enforcing and replica.has_working_leader()
@@ -97,8 +105,12 @@ async def schedule_kubernetes(options: KubeOptions, daemon: Daemon) -> AsyncIter
         def is_ready() -> bool:
             return loop.started.is_set() and (certificate is None or certificate.ready)
 
-        def review(admission: Json) -> Json:
-            return webhook.review(admission, should_gate, loop.admit, options.scheduler_name)
+        def lowered(namespace: str, pod: Json) -> dict[str, str]:
+            """Only while a killed pod, or a new LimitRange, would be heard of."""
+            return usage.lowered_requests(namespace, pod) if usage and _is_current(watches) else {}
+
+        def review(asked: Json) -> Json:
+            return webhook.review(asked, should_gate, loop.admit, options.scheduler_name, lowered)
 
         # Anyone may call these two, so each has a port with nothing else on it.
         if options.extender:
@@ -112,7 +124,6 @@ async def schedule_kubernetes(options: KubeOptions, daemon: Daemon) -> AsyncIter
         if airflow:
             reader = AirflowReader(airflow, cluster.tracker, loop.now_s)
             stack.callback(asyncio.create_task(reader.run()).cancel)
-        watches = _watches(api, cluster, loop)
         daemon.queries.finders[CLUSTER] = cluster.jobs_of_pod
         daemon.queries.obstacles[CLUSTER] = cluster.obstacle_of
         daemon.advice.surveys[CLUSTER] = partial(_survey, cluster, watches)
@@ -158,8 +169,11 @@ async def _run(
 
 def _survey(cluster: ClusterCache, watches: list[Watch], reading: PoolState) -> PoolState | None:
     """The loop goes on reporting while the API server is away, but it has no news."""
-    is_current = all(watch.is_following or watch.optional for watch in watches)
-    return correct_pool_state(cluster, reading) if is_current else None
+    return correct_pool_state(cluster, reading) if _is_current(watches) else None
+
+
+def _is_current(watches: list[Watch]) -> bool:
+    return all(watch.is_following or watch.optional for watch in watches)
 
 
 async def _await_start(loop: ReleaseLoop, watches: list[Watch], credentials: Path | str) -> None:
@@ -172,7 +186,9 @@ async def _await_start(loop: ReleaseLoop, watches: list[Watch], credentials: Pat
             raise FlagError(f"{credentials}: cannot list {watch.path}: {refusal}", credentials)
 
 
-def _watches(api: Api, cluster: ClusterCache, loop: ReleaseLoop) -> list[Watch]:
+def _watches(
+    api: Api, cluster: ClusterCache, loop: ReleaseLoop, usage: UsageTracker | None
+) -> list[Watch]:
     """In the order in which they are first listed: pods last, as the rest give them meaning."""
     namespaces = cluster.tracker.namespaces
 
@@ -190,7 +206,13 @@ def _watches(api: Api, cluster: ClusterCache, loop: ReleaseLoop) -> list[Watch]:
     def set_node_pool(node_pool: Json) -> None:
         cluster.karpenter_pools.add(node_pool["metadata"]["uid"])
 
+    def set_pod(pod: Json, now_s: float) -> None:
+        cluster.set_pod(pod, now_s)
+        if usage:
+            usage.set_pod(pod)
+
     volumes = cluster.volumes
+    ranges = Watch(api, _LIMIT_RANGES, namespaces.set_limit_range, namespaces.remove_limit_range)
     return [
         Watch(api, "/api/v1/namespaces", cluster.set_namespace, namespaces.remove_namespace),
         Watch(
@@ -200,6 +222,7 @@ def _watches(api: Api, cluster: ClusterCache, loop: ReleaseLoop) -> list[Watch]:
             namespaces.remove_quota,
             optional=True,
         ),
+        *([ranges] if usage else ()),
         Watch(api, "/api/v1/nodes", news(cluster.set_node), news(cluster.remove_node)),
         Watch(api, _NODE_POOLS, set_node_pool, cluster.karpenter_pools.discard, optional=True),
         Watch(api, _VOLUMES, news(volumes.set_volume), volumes.remove_volume, optional=True),
@@ -208,7 +231,7 @@ def _watches(api: Api, cluster: ClusterCache, loop: ReleaseLoop) -> list[Watch]:
         Watch(
             api,
             "/api/v1/pods",
-            news(cluster.set_pod),
+            news(set_pod),
             news(cluster.remove_pod),
             urgent=cluster.small_jobs_selectors,
         ),

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from schedd.history import FILE_NAME
 from schedd.sim.errors import InputError, located
-from schedd.sim.traces import read_workload
+from schedd.sim.memory_use import MemoryTrace, MemoryUse
+from schedd.sim.traces import read_memory_trace, read_workload
 from schedd.sim.window import ALL_TIME, OUTSIDE, Window
 from schedd.sim.workload import Dag, Job, Workload
 
@@ -27,6 +28,17 @@ def read_trace(
     from schedd.history import trace  # It brings in the compiler, which is slow to import.
 
     return trace.read(path, window=window)
+
+
+def read_memory(path: Path, columns: str | None = None) -> MemoryTrace:
+    if not _is_history(path):
+        return read_memory_trace(path, columns)
+    from schedd.history.database import reading
+
+    with reading(path) as database:
+        if not (tasks := [each for each in database.usage() if isinstance(each, MemoryUse)]):
+            raise InputError("it has no pod's memory use; the daemon records that with --usage")
+    return MemoryTrace(tasks, {})
 
 
 def _within(window: Window, workload: Workload) -> Workload:

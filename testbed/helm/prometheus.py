@@ -1,4 +1,4 @@
-"""A real Prometheus, set up from the chart's ServiceMonitor and PrometheusRule."""
+"""A real Prometheus, which may be set up from the chart's ServiceMonitor and PrometheusRule."""
 
 import base64
 import contextlib
@@ -38,6 +38,13 @@ def prometheus(rig, folder):
         "scrape_configs": list(_scrape_configs(rig, folder)),
     }
     (folder / "rules.json").write_text(json.dumps(rules))
+    with running_prometheus(folder, configuration) as (_, ask):
+        yield ask
+
+
+@contextlib.contextmanager
+def running_prometheus(folder, configuration):
+    """Yields its URL, and a function that calls its API."""
     (folder / "prometheus.yml").write_text(json.dumps(configuration))
     address = f"127.0.0.1:{free_port()}"
     flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", "--log.level=warn"]
@@ -54,7 +61,7 @@ def prometheus(rig, folder):
     with subprocess.Popen(command, cwd=folder) as process:
         try:
             wait_until(is_up, "Prometheus to start", 60)
-            yield ask
+            yield f"http://{address}", ask
         finally:
             process.kill()
 

@@ -21,7 +21,7 @@ _RBAC = "/apis/rbac.authorization.k8s.io/v1"
 _READ = [
     {"apiGroups": [group], "resources": resources, "verbs": ["list", "watch"]}
     for group, resources in [
-        ("", ["namespaces", "nodes", "pods", "resourcequotas"]),
+        ("", ["limitranges", "namespaces", "nodes", "pods", "resourcequotas"]),
         ("", ["persistentvolumeclaims", "persistentvolumes"]),
         ("karpenter.sh", ["nodepools"]),
         ("batch", ["jobs"]),

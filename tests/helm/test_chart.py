@@ -62,6 +62,7 @@ def test_queues_reach_the_daemon_and_restart_no_pod(tmp_path):
 def test_an_upgrade_may_reuse_the_first_releases_values():
     """Those take the place of the chart's defaults, so every later value is absent."""
     absent = "--set=learning=null,queues=null,jobLabels=null,kueue=null,webhook.port=null,"
+    absent += "sizing=null,"
     before, after = render(), render(absent + "airflow=null")
     assert [key for key in before if before[key] != after[key]] == [("StatefulSet", "schedd")]
     timeouts = "airflow.queueTimeoutSeconds=null,airflow.startupTimeoutSeconds=null"
@@ -146,6 +147,20 @@ def test_kueues_workloads_may_be_changed_only_if_they_are_to_be_ordered(order):
         verbs = {verb for r in rules if "workloads" in r["resources"] for verb in r["verbs"]}
         assert ({"list", "patch"} <= verbs) if order else not verbs
     assert ("--order-kueue" in json.dumps([*objects.values()])) == order
+
+
+@pytest.mark.parametrize(
+    ("usage", "granted"),
+    [("", set()), ("http://p:9090", {""}), ("metrics-api", {"", "metrics.k8s.io"})],
+)
+def test_usage_becomes_flags_and_is_granted_only_what_it_reads(usage, granted):
+    objects = render(sizing={"usage": usage, "minShare": 0, "tokenSecret": "token"})
+    rules = objects["ClusterRole", "schedd"]["rules"]
+    added = [r for r in rules if "limitranges" in r["resources"] or "metrics" in r["apiGroups"][0]]
+    (daemon,) = objects["StatefulSet", "schedd"]["spec"]["template"]["spec"]["containers"]
+
+    assert {rule["apiGroups"][0] for rule in added} == granted
+    assert ({f"--usage={usage}", "--min-request-share=0"} <= {*daemon["args"]}) == bool(usage)
 
 
 def test_a_shadow_install_can_only_read_and_has_no_webhook():

@@ -25,6 +25,7 @@ def commands(daemon):
         "plan": "jobs.json --policy critical-path",
         "route": "jobs.json --cluster 8 --cluster 4:2",
         "autoscale": "jobs.json --policy reactive",
+        "size": "trace.csv",
         "train": "jobs.json --steps 1",
         "history import": "jobs.json --group etl --state-dir state",
         "history export": "again.json --state-dir state",
@@ -38,6 +39,8 @@ def commands(daemon):
 
 def test_the_surface_of_json_is_kept(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    trace = "process,start,realtime,memory,peak_rss\nSORT,0,1h,8 GB,2 GB\n"
+    (tmp_path / "trace.csv").write_text(trace)
     keys = []
     with Daemon(tmp_path / "daemon") as daemon, Client(daemon.target) as client:
         client.sync(whole_state(submitted("short"), submitted("long", stage("a", tasks=500))))

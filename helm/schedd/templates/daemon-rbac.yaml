@@ -15,6 +15,12 @@ rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [argoproj.io], resources: [workflows], verbs: [list, watch]}
   - {apiGroups: [tekton.dev], resources: [pipelineruns], verbs: [list, watch]}
+  {{- with (.Values.sizing).usage }}
+  - {apiGroups: [""], resources: [limitranges], verbs: [list, watch]}
+  {{- if eq . "metrics-api" }}
+  - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
+  {{- end }}
+  {{- end }}
   {{- if not .Values.shadow }}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}

@@ -71,6 +71,17 @@ spec:
             - --airflow-queue-timeout={{ int (.queueTimeoutSeconds | default 600) }}s
             - --airflow-startup-timeout={{ int (.startupTimeoutSeconds | default 120) }}s
             {{- end }}
+            {{- if (.Values.sizing).usage }}
+            {{- with .Values.sizing }}
+            - {{ printf "--usage=%s" .usage | quote }}
+            {{- if .tokenSecret }}
+            - --usage-token=/etc/schedd/usage/token
+            {{- end }}
+            - --usage-interval={{ int (.intervalSeconds | default 30) }}s
+            - {{ printf "--min-request=%s" (.minRequest | default "250Mi") | quote }}
+            - --min-request-share={{ dig "minShare" 0.25 . }}
+            {{- end }}
+            {{- end }}
             {{- with .Values.capacity }}
             {{- if .maxNodes }}
             - --max-nodes={{ int .maxNodes }}
@@ -117,6 +128,9 @@ spec:
             {{- if (.Values.airflow).apiSecret }}
             - {name: airflow, mountPath: /etc/schedd/airflow, readOnly: true}
             {{- end }}
+            {{- if (.Values.sizing).tokenSecret }}
+            - {name: usage, mountPath: /etc/schedd/usage, readOnly: true}
+            {{- end }}
             - {name: queues, mountPath: /etc/schedd/queues, readOnly: true}
             {{- if $webhookSecret }}
             - {name: webhook, mountPath: /etc/schedd/webhook, readOnly: true}
@@ -129,6 +143,10 @@ spec:
         - {name: scratch, emptyDir: {}}
         {{- with (.Values.airflow).apiSecret }}
         - name: airflow
+          secret: {secretName: {{ . | quote }}}
+        {{- end }}
+        {{- with (.Values.sizing).tokenSecret }}
+        - name: usage
           secret: {secretName: {{ . | quote }}}
         {{- end }}
         - name: queues

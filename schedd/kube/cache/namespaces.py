@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from schedd.kube.objects import annotations, names
+from schedd.kube.objects.memory import MemoryRange, read_memory_range
 from schedd.kube.objects.metadata import Annotated
 from schedd.kube.objects.quotas import Quota, read_quota
 from schedd.kube.objects.requests import Json
@@ -14,17 +15,20 @@ from schedd.kube.objects.requests import Json
 class Namespace:
     uid: str = ""
     is_managed: bool = False
+    is_sized: bool = False
     max_gated_s: float = math.inf
     max_gated_floor_s: float | None = None
     """A pod whose own settings give it less patience gets this."""
     malformed: list[str] = field(default_factory=list)
     quotas: dict[str, Quota] = field(default_factory=dict)
-    """By uid."""
+    """By uid, as is the next."""
+    memory_ranges: dict[str, MemoryRange] = field(default_factory=dict)
 
     def update(self, metadata: Json) -> None:
         own = Annotated(metadata)
         self.uid = metadata["uid"]
         self.is_managed = metadata.get("labels", {}).get(names.MANAGED) == "true"
+        self.is_sized = self.is_managed and metadata["labels"].get(names.SIZING) == "true"
         self.max_gated_s = own.read_max_gated()
         self.max_gated_floor_s = own.read(names.MAX_GATED_FLOOR, annotations.read_duration)
         self.malformed = [f"{message} (on the namespace)" for message in own.malformed]
@@ -56,3 +60,11 @@ class Namespaces:
         for namespace in self.by_name.values():
             if namespace.quotas.pop(uid, None):
                 self.changed.add(namespace)
+
+    def set_limit_range(self, raw: Json) -> None:
+        namespace = self.by_name[raw["metadata"]["namespace"]]
+        namespace.memory_ranges[raw["metadata"]["uid"]] = read_memory_range(raw)
+
+    def remove_limit_range(self, uid: str) -> None:
+        for namespace in self.by_name.values():
+            namespace.memory_ranges.pop(uid, None)

@@ -1,4 +1,4 @@
-"""The mutating admission webhook: it gates a pod, or gives it room at once. It refuses none."""
+"""The admission webhook: it sizes a pod, and gates it or gives it room. It refuses none."""
 
 import base64
 import json
@@ -19,16 +19,20 @@ def review(
     should_gate: Callable[[str, Json], bool],
     admit: Callable[[str, Json], Placement | None],
     scheduler_name: str | None,
+    lowered_requests: Callable[[str, Json], dict[str, str]] = lambda *_: {},
 ) -> Json:
     request = admission["request"]
     response = {"uid": request["uid"], "allowed": True}
     try:
         if _creates_unbound_pod(request) and should_gate(request["namespace"], request["object"]):
             pod = request["object"]
-            routing = _routing(pod["spec"], scheduler_name)
-            response |= _patch(_gating(pod["spec"]) | routing)  # It stands if what follows fails.
+            changes = _routing(pod["spec"], scheduler_name)
+            response |= _patch(_gating(pod["spec"]) | changes)  # It stands if what follows fails.
+            if lowered := lowered_requests(request["namespace"], pod):
+                changes |= _lower(pod, lowered)
+                response |= _patch(_gating(pod["spec"]) | changes)
             if not request.get("dryRun") and (placement := admit(request["namespace"], pod)):
-                response |= _patch(_placing(pod, placement) | routing)
+                response |= _patch(changes | _placing(pod, placement))
     except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError) as error:
         _log.warning("admitting a malformed pod with no room kept: %.200r", error)
     except Exception:
@@ -50,6 +54,21 @@ def _gating(spec: Json) -> Json:
 def _routing(spec: Json, scheduler_name: str | None) -> Json:
     is_default = spec.get("schedulerName", "default-scheduler") == "default-scheduler"
     return {"/spec/schedulerName": scheduler_name} if scheduler_name and is_default else {}
+
+
+def _lower(pod: Json, lowered: dict[str, str]) -> Json:
+    """It changes `pod` too, so that room is sought for what it has become."""
+    changes, originals = {}, {}
+    for index, container in enumerate(pod["spec"]["containers"]):
+        if memory := lowered.get(container["name"]):
+            resources = container["resources"]
+            own = resources.get("limits", {}) | resources.get("requests", {})
+            originals[container["name"]] = {"memory": own["memory"]}
+            resources["requests"] = resources.get("requests", {}) | {"memory": memory}
+            changes[f"/spec/containers/{index}/resources/requests"] = resources["requests"]
+    annotations = pod["metadata"].setdefault("annotations", {})
+    annotations[names.ORIGINAL_REQUESTS] = json.dumps(originals)
+    return changes | {"/metadata/annotations": annotations}
 
 
 def _placing(pod: Json, placement: Placement) -> Json:

@@ -37,6 +37,15 @@ def read_executor_requests(text: str) -> Amounts:
     return amounts
 
 
+def read_original_memory(text: str) -> dict[str, int]:
+    """By container."""
+    requests = _read_object(text).items()
+    try:
+        return {name: read_amounts(each)["memory"] for name, each in requests}
+    except (ValueError, ArithmeticError, LookupError, AttributeError, TypeError):
+        raise InputError('expected requests, such as {"main": {"memory": "4Gi"}}') from None
+
+
 def read_dag(text: str) -> list[DeclaredStage]:
     stages = []
     for stage_id, fields in _read_object(text).items():

@@ -6,6 +6,7 @@ GATE_REMOVAL = {"schedulingGates": [{"name": GATE, "$patch": "delete"}]}
 
 # Labels.
 MANAGED = "schedd.io/managed"
+SIZING = "schedd.io/sizing"
 JOB = "schedd.io/job"
 STAGE = "schedd.io/stage"
 
@@ -21,6 +22,7 @@ MAX_GATED_FLOOR = "schedd.io/max-gated-floor"
 # Annotations that schedd sets.
 NODE = "schedd.io/node"
 WOKEN = "schedd.io/woken"
+ORIGINAL_REQUESTS = "schedd.io/original-requests"
 
 # Kueue's labels.
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"

@@ -40,6 +40,24 @@ class KubeMetrics(Collector):
             "Pods that the webhook should have gated, and did not.",
             registry=registry,
         )
+        self.memory_freed = Gauge(
+            "schedd_kubernetes_sizing_freed_bytes",
+            "How much less memory the running pods request than their owners asked for.",
+            registry=registry,
+        )
+        self.sizing_setbacks = Counter(
+            "schedd_kubernetes_sizing_setbacks",
+            "Stages that went back to their own request, as a pod was killed or overran.",
+            ["reason"],
+            registry=registry,
+        )
+        self.last_usage = Gauge(
+            "schedd_kubernetes_last_usage_timestamp_seconds",
+            "When the memory that pods use was last read.",
+            registry=registry,
+        )
+        for cause in ("killed", "overrun"):
+            self.sizing_setbacks.labels(cause)
         for reason in ReleaseReason:
             self.releases.labels(reason)
         for labels in product(("release", "wake", "event", "priority"), _WRITE_RESULTS):

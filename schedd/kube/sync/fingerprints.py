@@ -24,8 +24,12 @@ def fingerprint(job: TrackedJob) -> str:
 
     No former fingerprint ends in `/2`, so no job finds another's old history under its own.
     """
-    family = job.family if job.family_is_exact else _without(_RUN_SUFFIX, job.family)
+    family = job.family if job.family_is_exact else without_run_suffix(job.family)
     return f"{job.integration.kind}/{family}/{_dag_digest(job)}/2"
+
+
+def without_run_suffix(name: str) -> str:
+    return _without(_RUN_SUFFIX, name)
 
 
 def former_fingerprint(job: TrackedJob) -> str:
