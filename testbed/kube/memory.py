@@ -16,8 +16,6 @@ from testbed.kube import objects
 from testbed.kube.stand_ins.processes import running_as_processes
 from testbed.support import wait_until
 
-INTERVAL_S = 0.5
-
 _HOLD = """
 import mmap, os, sys, time
 ends_s = time.time() + float(sys.argv[2])
@@ -51,7 +49,7 @@ def ended_pods(bed, namespace, manifest):
         pods = [p for p in bed.pods(namespace) if p.raw["metadata"]["labels"]["job-name"] == name]
         return sum(pod.succeeded for pod in pods) == manifest["spec"]["completions"] and pods
 
-    return sorted(wait_until(ended, "a job", 300, every_s=0.1), key=lambda pod: pod.created_s)
+    return sorted(wait_until(ended, "a job", 300, every_s=0.3), key=lambda pod: pod.created_s)
 
 
 def request_of(pod):
@@ -66,14 +64,14 @@ def sized_namespace(bed):
 
 
 @contextlib.contextmanager
-def measured_pods(bed, folder):
+def measured_pods(bed, folder, interval_s=0.5):
     """Yields the flags with which a daemon reads that Prometheus."""
     registry = CollectorRegistry()
     registry.register(_CAdvisor(bed, folder / "pods"))
     server, _ = start_http_server(0, "127.0.0.1", registry)
     targets = [{"targets": [f"127.0.0.1:{server.server_port}"]}]
     configuration = {
-        "global": {"scrape_interval": f"{INTERVAL_S * 1000:.0f}ms"},
+        "global": {"scrape_interval": f"{interval_s * 1000:.0f}ms"},
         "scrape_configs": [{"job_name": "cadvisor", "static_configs": targets}],
     }
 
@@ -88,7 +86,7 @@ def measured_pods(bed, folder):
     ):
         stack.callback(server.shutdown)
         wait_until(lambda: ask("query", query="up == 1")["result"], "a scrape", every_s=0.2)
-        yield "--usage", url, "--usage-interval", INTERVAL_S, "--min-request", "16Mi"
+        yield "--usage", url, "--usage-interval", interval_s, "--min-request", "8Mi"
 
 
 class _CAdvisor:
