@@ -66,6 +66,8 @@ SIZED_STAGES = Limit(5_000, "containers of recurring stages whose memory use is 
 RESOURCES = Limit(128, "resources in a cluster")
 """A resource that a job has asked for counts until the next whole state."""
 POOLS = Limit(MOST_POOLS, "pools in a cluster")
+EXECUTORS = Limit(10_000, "executors of a Spark application")
+EXECUTOR_ID = Limit(32, "characters in an executor's id")
 NODE_GROUPS = Limit(10_000, "node groups in a cluster")
 QUEUES = StateLimit(5_000, "queues in a cluster")
 JOBS = StateLimit(50_000, "active jobs in a cluster")

@@ -5,17 +5,14 @@ import math
 import time
 from collections.abc import Mapping
 
+from schedd import limits
 from schedd.core.checks import check_names
 from schedd.core.state import ClusterState, NamedSnapshot
 from schedd.sim.cluster import check_size
 from schedd.sim.compiled import TINY
 from schedd.sim.errors import InputError
-from schedd.sim.limits import Limit
 from schedd.sim.snapshot import Snapshot
 from schedd.v1 import scheduler_pb2 as pb
-
-EXECUTORS = Limit(10_000, "executors of a Spark application")
-EXECUTOR_ID = Limit(32, "characters in an executor's id")
 
 _LEAST_MOVE_S, _MOST_MOVE_S = 10.0, 60.0
 _LULL_S = 10.0
@@ -31,13 +28,13 @@ def check_application(request: pb.SyncRequest) -> None:
         return
     report = request.application
     check_names(report, "namespace", "master")
-    EXECUTORS.check(len(report.executors))
+    limits.EXECUTORS.check(len(report.executors))
     for name in ("shared_cores", "wanted_executors", "least_executors"):
         check_size(name, getattr(report, name))
     if min(report.executor_cores, report.executor_slots) < 1:
         raise InputError("an application's executor_cores and executor_slots must be positive")
     for executor in report.executors:
-        EXECUTOR_ID.check(len(executor.id))
+        limits.EXECUTOR_ID.check(len(executor.id))
 
 
 class Application:
@@ -63,7 +60,7 @@ class Application:
         """Nothing tells of its queries to come, so it is expected to go on for as long again."""
         now_s, slots = time.monotonic(), report.executor_slots
         self.report, self.follows_plans = copy.copy(report), is_on  # Not the whole request.
-        latest = list(self._leaving.items())[-int(EXECUTORS.most) :]
+        latest = list(self._leaving.items())[-int(limits.EXECUTORS.most) :]
         self._leaving = {id_: at_s for id_, at_s in latest if self.is_leaving(id_)}
         self._leaving |= {each.id: now_s for each in report.executors if each.retiring}
         if report.wanted_executors >= len(self.staying):

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from schedd.daemon import Daemon, DaemonConfig
-from schedd.scheduling.applications import EXECUTOR_ID, EXECUTORS
+from schedd.limits import EXECUTOR_ID, EXECUTORS
 from schedd.scheduling.queue_service import QueuesFile
 from schedd.sim.errors import InputError
 from testbed.spark.sharing import report
