@@ -3,6 +3,9 @@
 A *placer* is a vector: a weight for each of three rules, then, if it was learned, a small network.
 The network scores one resource of one node and the scores are summed, so it serves any number of
 nodes and any resources. Amounts are fractions of the node's own, so nothing has a unit.
+
+A placer with one more number in place of the network goes *by end*: it scores only the nodes that
+running tasks would keep on for most of the new task's time.
 """
 
 import math
@@ -19,6 +22,11 @@ SHAPES = {"rules": (RULES,), "units": (HIDDEN, FEATURES + 2)}
 FINALISTS = 32
 """The network scores no more nodes than this: the best fit in each run of the candidates."""
 
+BY_END = RULES + 1
+"""Such a placer's length."""
+LEAST_LEFT = 0.3
+"""Estimates err, so a running task is taken to have at least this fraction of its own left."""
+
 _BUSY, _RARITY, _LARGEST, _RELEVANCE = range(4)
 
 
@@ -30,7 +38,7 @@ def best_node(
 
     `nodes` and `free` are [node, resource], over the whole cluster.
     """
-    if len(candidates) == 1 or len(placer) <= RULES:
+    if len(candidates) == 1 or len(placer) <= BY_END:
         return _best_by_rules(placer, nodes, free, demand, candidates)
     survey = np.empty((len(demand), 4))
     for resource in range(len(demand)):

@@ -17,6 +17,11 @@ class PoolState(NamedTuple):
     ready: float
     """The nodes that take tasks."""
     booting: float
+    occupied: float
+    """The nodes that run any task."""
+    used: float
+    """Each node's use of its dominant resource, summed. Unlike tasks share a node well, so this
+    can be less than `running`."""
     running: float
     """The demand of running tasks."""
     waiting: float
@@ -67,6 +72,8 @@ def pool_state_of(
         snapshot.now_s,
         ready,
         booting,
+        running,  # A snapshot has no nodes, so whoever knows them corrects these two.
+        running,
         running,
         waiting,
         waiting_jobs,

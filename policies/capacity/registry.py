@@ -9,10 +9,11 @@ from schedd.policies.capacity.config import CapacityConfig
 from schedd.policies.capacity.dqn.network import SHIPPED, WEIGHTS
 from schedd.policies.capacity.dqn.policy import Dqn
 from schedd.policies.capacity.rules import Reactive, Static
+from schedd.policies.capacity.when_empty import WhenEmpty
 from schedd.sim.errors import InputError, located
 from schedd.sim.units import parse_duration
 
-NAMES = ("static", "reactive", "dqn", "burst")
+NAMES = ("static", "reactive", "dqn", "burst", "when-empty")
 _HIGHEST_TARGET = 10
 
 
@@ -26,6 +27,8 @@ def load_capacity_policy(name: str, config: CapacityConfig) -> CapacityPolicy:
             return _reactive(argument) if argument else Reactive.shipped(config)
         if name == "burst":
             return Burst(config)
+        if name == "when-empty":
+            return WhenEmpty(config)
     if family == "dqn":
         return Dqn(WEIGHTS.load(Path(argument).expanduser() if argument else SHIPPED), config)
     raise InputError(f"unknown capacity policy {name!r}; choose from {', '.join(NAMES)}")

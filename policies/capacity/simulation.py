@@ -39,6 +39,8 @@ class ElasticTrace:
     knowledge: Knowledge
     order: Builtin = field(default_factory=lambda: load_builtin("srpt"))
     seed: int = 0
+    placer: Floats32 | None = None
+    """None is best fit."""
 
     @classmethod
     def of(cls, workload: Workload, config: CapacityConfig, seed: int = 0) -> "ElasticTrace":
@@ -142,7 +144,8 @@ class ElasticEpisode:
         self._latest_s = first_s + MOST_INTERVALS * self._config.interval_s
         self._check_reachable(max(last_s, first_s + packed.dags["alone_s"].max()))
 
-        self._whole_world = self._world = new_world(packed, trace.knowledge, trace.seed)
+        self._world = new_world(packed, trace.knowledge, trace.seed, placer=trace.placer)
+        self._whole_world = self._world
         self._fleet = new_fleet(self._world, trace.node, nodes, self._config.boot_s)
         self._rows = self._config.max_nodes if trace.node.pooled else -1
         demands, works = np.full((2, len(packed.arrivals)), np.nan)

@@ -10,7 +10,7 @@ from schedd.policies.pipeline import assess
 from schedd.policies.safety.guard import Guard, enforce
 from schedd.sim.compiled import Floats, Floats32, Table, kernel, subkernel
 from schedd.sim.engine import Knowledge, World, adopt, observe
-from schedd.sim.engine.fleet import Fleet, advance_until, resize_fleet
+from schedd.sim.engine.fleet import Fleet, advance_until, occupancy, resize_fleet
 
 
 class OrderingState(NamedTuple):
@@ -51,7 +51,8 @@ def step(
     arrived = 0.0
     for serial in range(first_arrival, clock.arrived):
         arrived += ordering.demands[serial]
-    return (*seen[:-2], arrived), first_arrival, clock.arrived
+    figures = *seen[:3], *occupancy(world, fleet.node), *seen[5:-2], arrived
+    return figures, first_arrival, clock.arrived
 
 
 @subkernel

@@ -10,7 +10,7 @@ from schedd.sim.errors import InputError
 from schedd.sim.placer import ALIGNMENT, FEATURE_VERSION, FULLNESS, RULES, SHAPES, SPREAD, best_node
 
 _RULES = {"best-fit": FULLNESS, "least-allocated": SPREAD, "alignment": ALIGNMENT}
-PLACEMENTS = (*_RULES, "learned")
+PLACEMENTS = (*_RULES, "by-end", "learned")
 DEFAULT_PLACEMENT = "best-fit"
 
 WEIGHTS = WeightsFormat("placement", FEATURE_VERSION, SHAPES)
@@ -22,6 +22,8 @@ def load_placer(name: str | None = None) -> Floats32:
     name = DEFAULT_PLACEMENT if name is None else name
     if name in _RULES:
         return np.array([rule == _RULES[name] for rule in range(RULES)], np.float32)
+    if name == "by-end":
+        return np.append(load_placer("best-fit"), np.float32(1))
     family, _, path = name.partition(":")
     if family == "learned":
         return WEIGHTS.load(Path(path).expanduser() if path else SHIPPED)

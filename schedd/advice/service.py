@@ -47,6 +47,8 @@ class AdviceService(Collector):
         self.capacity = capacity
         self.surveys: dict[str, Survey] = {}
         """By group, for those that the daemon drives itself."""
+        self.releasers: dict[str, Callable[[int], list[str]]] = {}
+        """For the same. Each names the nodes that should go, to leave this many."""
         self._reports = reports
         self._pools: dict[str, Pool] = {}
         self._leads = True
@@ -90,6 +92,7 @@ class AdviceService(Collector):
                 running_nodes=advice.reading.running,
                 waiting_nodes=advice.reading.waiting,
                 burst_index=pool.burst_index,
+                nodes_to_release=self._nodes_to_release(group, pool),
             )
             for group, pool in sorted(self._pools.items())
             if (advice := pool.advice) and (group in named or cluster in ("", tenant_of(group)))
@@ -106,6 +109,18 @@ class AdviceService(Collector):
                 if field != "burst_index" or advice.HasField("burst_index"):
                     family.add_metric([advice.group], getattr(advice, field))
             yield family
+        about = "1 for each node that should go, for the group to shrink to its advice."
+        family = GaugeMetricFamily("schedd_node_to_release", about, labels=["group", "node"])
+        for advice in given:
+            for node in advice.nodes_to_release:
+                family.add_metric([advice.group, node], 1)
+        yield family
+
+    def _nodes_to_release(self, group: str, pool: Pool) -> list[str]:
+        """Worked out afresh, since a node that was empty at the last advice may not be now."""
+        if pool.held or not pool.advice or group not in self.releasers:
+            return []
+        return self.releasers[group](pool.advice.nodes)
 
     def _make_room(self, tenant: str, owned: Counter[str], absent: set[str]) -> bool:
         """`owned` counts each tenant's pools. It and `absent` are kept up to date."""

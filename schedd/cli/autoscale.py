@@ -28,7 +28,9 @@ HEADINGS = {
 
 Policies = Annotated[
     list[str] | None,
-    typer.Option(help="static, reactive, dqn or burst; repeat it to compare. Default: all."),
+    typer.Option(
+        help="static, reactive, dqn, burst or when-empty; repeat it to compare. Default: all."
+    ),
 ]
 
 
@@ -53,6 +55,7 @@ def autoscale(
     limits: ElasticFlags,
     power: PowerFlags,
     policy: Policies = None,
+    placement: flags.Placement = None,
     report: Report = None,
     move_delay: flags.MoveDelay = None,
     load: flags.Load = 1.0,
@@ -63,6 +66,7 @@ def autoscale(
 ) -> None:
     """Replay a trace on a cluster that grows and shrinks, and compare capacity policies."""
     from schedd.policies.capacity.registry import NAMES, load_capacity_policy
+    from schedd.policies.placement.placers import load_placer
     from schedd.whatif.autoscaling import Comparison, on_nodes
     from schedd.whatif.scenario import Changes
 
@@ -72,12 +76,13 @@ def autoscale(
     for name in policies:
         if name != "static":
             load_capacity_policy(name, terms)
+    load_placer(placement)
     shape, changes = limits.shape(), Changes(limits.node_slots, move_delay_s=move_delay, load=load)
 
     workload = flags.trace_reader(profiles, columns)(file)
     with located(file):
         comparison = Comparison(
-            file.absolute().name, on_nodes(workload, shape, changes), terms, seed
+            file.absolute().name, on_nodes(workload, shape, changes), terms, seed, placement
         )
         output.print_notes(comparison.name, workload, comparison.assumptions)
         with output.working_on(comparison.name):

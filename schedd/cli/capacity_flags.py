@@ -100,7 +100,8 @@ class AdviceFlags(TermsFlags):
     capacity: Annotated[
         str | None,
         typer.Option(
-            help="Advise how many nodes to run: reactive, dqn or burst.", metavar="POLICY"
+            help="Advise how many nodes to run: reactive, dqn, burst or when-empty.",
+            metavar="POLICY",
         ),
     ] = None
 

@@ -135,7 +135,7 @@ Load = Annotated[float, typer.Option(help="Jobs arrive this many times as fast a
 Placement = Annotated[
     str | None,
     typer.Option(
-        help="How a task's node is picked: best-fit, least-allocated, alignment, learned."
+        help="How a task's node is picked: best-fit, least-allocated, alignment, by-end, learned."
     ),
 ]
 Told = Annotated[

@@ -60,7 +60,7 @@ class KubernetesFlags:
     placement: Annotated[
         str | None,
         typer.Option(
-            help="A pod's node: learned, best-fit, least-allocated, alignment or learned:PATH."
+            help="A pod's node: best-fit, least-allocated, alignment, by-end or learned[:PATH]."
         ),
     ] = None
     order_kueue: Annotated[

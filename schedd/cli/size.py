@@ -51,8 +51,17 @@ def size(
 ) -> None:
     """Say what memory each stage should request, and what that would save."""
     from schedd.policies.sizing.registry import SIZERS
+    from schedd.sim.traces import spark
     from schedd.whatif.inputs import read_memory
     from schedd.whatif.memory import Comparison
+
+    if (file.is_dir() or file.is_file()) and spark.recognises(file):
+        from schedd.cli.size_spark import print_next_settings
+
+        if policy or nodes or columns:
+            raise InputError(f"{file}: Spark event logs take no --policy, --nodes or --columns")
+        print_next_settings(file, as_json)
+        return
 
     policies = list(dict.fromkeys(policy or SIZERS))
     for name in policies:

@@ -127,6 +127,7 @@ async def schedule_kubernetes(options: KubeOptions, daemon: Daemon) -> AsyncIter
         daemon.queries.finders[CLUSTER] = cluster.jobs_of_pod
         daemon.queries.obstacles[CLUSTER] = cluster.obstacle_of
         daemon.advice.surveys[CLUSTER] = partial(_survey, cluster, watches)
+        daemon.advice.releasers[CLUSTER] = lambda n: cluster.node_ends.to_release(n, loop.now_s())
         kueue = None
         if options.order_kueue:
             # Its own writer, as Kueue's webhook may hang, and releases must not wait for that.

@@ -2417,6 +2417,7 @@ class CapacityAdvice(_message.Message):
     RUNNING_NODES_FIELD_NUMBER: _builtins.int
     WAITING_NODES_FIELD_NUMBER: _builtins.int
     BURST_INDEX_FIELD_NUMBER: _builtins.int
+    NODES_TO_RELEASE_FIELD_NUMBER: _builtins.int
     group: _builtins.str
     nodes: _builtins.int
     """How many nodes should be ready or booting."""
@@ -2430,6 +2431,10 @@ class CapacityAdvice(_message.Message):
     waiting_nodes: _builtins.float
     burst_index: _builtins.float
     """Of the work that arrives: from 0.5, even, to 1. Unset until enough jobs have arrived."""
+    @_builtins.property
+    def nodes_to_release(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """On Kubernetes, if more nodes are ready than advised: those that should be empty first."""
+
     def __init__(
         self,
         *,
@@ -2441,10 +2446,11 @@ class CapacityAdvice(_message.Message):
         running_nodes: _builtins.float = ...,
         waiting_nodes: _builtins.float = ...,
         burst_index: _builtins.float | None = ...,
+        nodes_to_release: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_burst_index", b"_burst_index", "burst_index", b"burst_index"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_burst_index", b"_burst_index", "burst_index", b"burst_index", "group", b"group", "held", b"held", "input_timestamp_s", b"input_timestamp_s", "nodes", b"nodes", "ready_nodes", b"ready_nodes", "running_nodes", b"running_nodes", "waiting_nodes", b"waiting_nodes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_burst_index", b"_burst_index", "burst_index", b"burst_index", "group", b"group", "held", b"held", "input_timestamp_s", b"input_timestamp_s", "nodes", b"nodes", "nodes_to_release", b"nodes_to_release", "ready_nodes", b"ready_nodes", "running_nodes", b"running_nodes", "waiting_nodes", b"waiting_nodes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__burst_index: _TypeAlias = _typing.Literal["burst_index"]  # noqa: Y015
     _WhichOneofArgType__burst_index: _TypeAlias = _typing.Literal["_burst_index", b"_burst_index"]  # noqa: Y015

@@ -7,6 +7,7 @@ from typing import Any
 from schedd.policies.capacity.config import CapacityConfig
 from schedd.policies.capacity.simulation import ElasticOutcome, ElasticTrace, node_of
 from schedd.policies.capacity.tuning import run_named
+from schedd.policies.placement.placers import load_placer
 from schedd.sim.cluster import Cluster, NodeGroup, Resources
 from schedd.sim.engine import Knowledge
 from schedd.sim.workload import Workload
@@ -36,11 +37,20 @@ def on_nodes(workload: Workload, shape: Resources | None, changes: Changes) -> W
 class Comparison:
     """Every policy meets the same arrivals and the same draws."""
 
-    def __init__(self, name: str, workload: Workload, terms: CapacityConfig, seed: int) -> None:
+    def __init__(
+        self,
+        name: str,
+        workload: Workload,
+        terms: CapacityConfig,
+        seed: int,
+        placement: str | None = None,
+    ) -> None:
         self.name, self.terms = name, terms
         self.outcomes: dict[str, ElasticOutcome] = {}
-        self._trace = ElasticTrace.of(workload, terms, seed)
+        self._trace = replace(ElasticTrace.of(workload, terms, seed), placer=load_placer(placement))
         self.assumptions = [*workload.assumptions, *self._described(workload)]
+        if placement and self._trace.node.pooled:
+            self.assumptions.append("The nodes make one pool, so the placement has no effect.")
 
     def run(self, policy: str) -> None:
         self.outcomes[policy] = run_named(self._trace, policy)

@@ -5,9 +5,18 @@ A task may not use the pools in `barred`, and in those in `kept` only what is `s
 
 import numpy as np
 
-from schedd.sim.compiled import TINY, Floats, Floats32, Indices, constants, inlined, subkernel
-from schedd.sim.engine.world import World
-from schedd.sim.placer import best_node
+from schedd.sim.compiled import (
+    TINY,
+    Floats,
+    Floats32,
+    Indices,
+    Table,
+    constants,
+    inlined,
+    subkernel,
+)
+from schedd.sim.engine.world import NO_NODE, World
+from schedd.sim.placer import BY_END, LEAST_LEFT, best_node
 
 (NO_POOLS,) = constants(0)
 
@@ -41,19 +50,34 @@ def is_full(world: World) -> bool:
 
 
 @inlined
-def choose_node(world: World, demand: Floats, barred: int, kept: int) -> int:
+def choose_node(world: World, demand: Floats, task_s: float, barred: int, kept: int) -> int:
     """The node that the world's placer gives the task. It must fit on some node."""
     if len(world.free) == 1:
         return 0
     room = world.nodes, world.packed.node_pools, world.free, world.spare
-    return _best_that_fits(world.placer, room, demand, barred, kept)
+    clock = world.clock[0]
+    running = world.events[: clock.events], clock.now_s
+    return _best_that_fits(world.placer, room, running, demand, task_s, barred, kept)
+
+
+@inlined
+def time_until_empty(events: Table, now_s: float, left_s: Floats) -> None:
+    """Fill in [node]. A task that has outlived its estimate is expected to overrun as far again."""
+    for node in range(len(left_s)):
+        left_s[node] = 0.0
+    for event in events:
+        if event.node != NO_NODE:
+            least_s = LEAST_LEFT * (event.expected_end_s - event.start_s)
+            left_s[event.node] = max(left_s[event.node], abs(event.expected_end_s - now_s), least_s)
 
 
 @subkernel
 def _best_that_fits(
     placer: Floats32,
     room: tuple[Floats, Indices, Floats, Floats],
+    running: tuple[Table, float],
     demand: Floats,
+    task_s: float,
     barred: int,
     kept: int,
 ) -> int:
@@ -65,7 +89,25 @@ def _best_that_fits(
         if fits and (not kept & pool or has_room(spare, spare, node, demand)):
             fitting[count] = node
             count += 1
+    if len(placer) == BY_END:
+        left_s = np.empty(len(nodes))
+        time_until_empty(running[0], running[1], left_s)
+        count = _keep_longest_lasting(fitting[:count], left_s, task_s)
     return best_node(placer, nodes, free, demand, fitting[:count])
+
+
+@inlined
+def _keep_longest_lasting(candidates: Indices, left_s: Floats, task_s: float) -> int:
+    """Move to the front, and count, those that would be on anyway for most of the task's time."""
+    count, most_s = 0, 0.0
+    for node in candidates:
+        shared_s = min(left_s[node], task_s)
+        if shared_s > most_s:
+            count, most_s = 0, shared_s
+        if shared_s == most_s:
+            candidates[count] = node
+            count += 1
+    return count
 
 
 @inlined

@@ -7,9 +7,11 @@ import numpy as np
 
 from schedd.sim.compiled import FLAG, KEY, REAL, Floats, Table, columns, inlined, subkernel
 from schedd.sim.engine.capacity import recount_capacity
+from schedd.sim.engine.fit import time_until_empty
 from schedd.sim.engine.follower import follow
 from schedd.sim.engine.loop import move_to, next_change_s
 from schedd.sim.engine.world import World
+from schedd.sim.placer import BY_END
 
 EMPTY = 1e-6
 """Rounding can leave this much of a node in use once its tasks have ended."""
@@ -43,6 +45,8 @@ class Fleet(NamedTuple):
     """[node]: when each booting node will be ready, soonest first."""
     waits_s: Floats
     """[job]: how long it has had a task that was ready and had not started."""
+    left_s: Floats
+    """[node]: room to work out how long each has until it empties."""
 
 
 def new_fleet(world: World, node: Node, ready: int, boot_s: float) -> Fleet:
@@ -56,7 +60,8 @@ def new_fleet(world: World, node: Node, ready: int, boot_s: float) -> Fleet:
     world.clock["now_s"] = world.packed.arrivals["arrival_s"][0]
     bill = np.zeros(1, BILL)
     bill["ready"] = ready
-    return Fleet(node, float(boot_s), bill, np.zeros(most), np.zeros(len(world.outcomes)))
+    waits_s, left_s = np.zeros(len(world.outcomes)), np.zeros(len(world.nodes))
+    return Fleet(node, float(boot_s), bill, np.zeros(most), waits_s, left_s)
 
 
 @subkernel
@@ -77,6 +82,16 @@ def resize_fleet(world: World, fleet: Fleet, nodes: int) -> None:
 def advance_until(world: World, fleet: Fleet, until_s: float) -> bool:
     """Follow the standing plan until a new one is due, which is True, or until that time."""
     return _advance_until(world, fleet, until_s)
+
+
+@subkernel
+def occupancy(world: World, node: Node) -> tuple[float, float]:
+    """The nodes that run any task, and the nodes' worth that their tasks use."""
+    occupied = used = 0.0
+    for row in range(len(world.nodes)):
+        use = _use(world, node, row)
+        occupied, used = occupied + math.ceil(use - EMPTY), used + use
+    return occupied, used
 
 
 @inlined
@@ -125,15 +140,23 @@ def _finish_booting(world: World, fleet: Fleet) -> None:
 
 @inlined
 def _set_ready(world: World, fleet: Fleet, ready: int) -> None:
-    """Of separate nodes, the emptiest leaves first, and the fullest that drains comes back."""
-    bill, node = fleet.bill[0], fleet.node
+    """Of separate nodes, the emptiest leaves first, and the fullest that drains comes back.
+
+    Where tasks are placed by their ends, that is the first and the last that should be empty.
+    """
+    clock, bill, node = world.clock[0], fleet.bill[0], fleet.node
+    by_end = len(world.placer) == BY_END
+    if by_end:
+        time_until_empty(
+            world.events[: clock.events], clock.now_s, fleet.left_s[: len(world.nodes)]
+        )
     if node.pooled:
         _resize_row(world, node, 0, ready)
     for _ in range(0 if node.pooled else abs(ready - bill.ready)):
         grows = ready > bill.ready
         chosen, best = 0, -math.inf
         for row in range(len(world.nodes)):
-            score = _use(world, node, row) * (1 if grows else -1)
+            score = (fleet.left_s[row] if by_end else _use(world, node, row)) * (1 if grows else -1)
             if _is_ready(world, row) != grows and score > best:
                 chosen, best = row, score
         _resize_row(world, node, chosen, 1 if grows else 0)

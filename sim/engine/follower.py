@@ -82,7 +82,7 @@ def _serve(world: World, entry: Row, walk: int, limit: int) -> None:
                     entry.reserved_in = clock.passes  # A later walk could only block more pools.
             return
         for _ in range(together):
-            node = choose_node(world, demand, barred, kept)
+            node = choose_node(world, demand, stage.task_s, barred, kept)
             launch_task(world, entry.stage, node, tier)
             if kept >> packed.node_pools[node] & 1:
                 add(world.spare[node], demand, -1.0)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from schedd.kube.hooks.extender import Extender
+from schedd.kube.objects.names import DURATION
 from schedd.policies.placement.placers import PLACEMENTS, load_placer
 from schedd.policies.registry import load_policy
 from schedd.policies.simulation import run
@@ -18,6 +19,7 @@ GPU = "example.com/gpu"
 NODES = [(16, 64, 0), (32, 256, 4), (32, 64, 0), (16, 128, 2), (16, 64, 0), (64, 256, 0)]
 PODS = [(2, 8, 0), (6, 4, 0), (4, 32, 1), (1, 24, 0), (8, 16, 1), (5, 20, 0)] * 2
 """CPUs, GiB and GPUs."""
+DURATIONS_S = [900, 4000, 2000, 7000, 500] * 3
 
 
 def simulated(placement):
@@ -27,17 +29,20 @@ def simulated(placement):
         return {"cpu": cpu, "memory": memory, GPU: gpus, "pods": pods}
 
     cluster = Cluster(tuple(NodeGroup(1, amounts(*size, 110)) for size in NODES))
-    stages = [Stage("0", 999, resources=amounts(*needs, 1)) for needs in PODS]
-    jobs = [Job("pod", at_s, Dag((stage,))) for at_s, stage in enumerate(stages)]
+    stages = [
+        Stage("0", DURATIONS_S[n], resources=amounts(*each, 1)) for n, each in enumerate(PODS)
+    ]
+    jobs = [Job("pod", at_s / 10, Dag((stage,))) for at_s, stage in enumerate(stages)]
     packed = pack(Workload("pods", jobs), cluster)
     world = new_world(packed, Knowledge.EXACT, 0, True, load_placer(placement))
     run(world, load_policy("srpt"))
     return world.launches["node"].tolist()
 
 
-def pods(**settings):
+def pods():
     for index, (cpu, memory, gpus) in enumerate(PODS):
-        yield pod(f"pod-{index}", cpu, requests={"memory": f"{memory}Gi", GPU: gpus}, **settings)
+        requests, hint = {"memory": f"{memory}Gi", GPU: gpus}, {DURATION: DURATIONS_S[index]}
+        yield pod(f"pod-{index}", cpu, requests=requests, annotations=hint)
 
 
 def model_of(placement):
@@ -58,6 +63,7 @@ def test_the_ledger_reserves_the_nodes_that_the_simulator_picks(placement):
     for manifest in pods():
         model.create(manifest)
         reserved += map(int, model.decide().values())
+        model.wait(0.1)
 
     assert reserved == simulated(placement)
 
@@ -91,3 +97,22 @@ def test_the_real_scheduler_binds_pods_where_the_learned_placer_says(bed, tmp_pa
             bound.append(names.index(seen.node))
 
     assert bound == simulated("learned")
+
+
+@pytest.mark.kubernetes
+@pytest.mark.slow
+def test_by_end_a_long_pod_joins_another_and_the_empty_node_is_named(bed, tmp_path):
+    names = bed.add_nodes(3, cpu=4)
+    flags = "--placement", "by-end", "--capacity", "when-empty", "--interval", "1s"
+    with bed.schedd(tmp_path, *flags, extender=True) as daemon:
+        team, bound = bed.namespace(), {}
+        for name, cpu, duration in [("brief", 3, "2m"), ("long", 2, "1h"), ("late", 1, "50m")]:
+            (bound[name],) = bed.create(team, pod(name, cpu, annotations={DURATION: duration}))
+            wait_until(lambda name=name: bound[name].node, "the pod to be bound")
+        bed.finish(bound["brief"])
+
+        def named():
+            return {name for name in names if daemon.metric("schedd_node_to_release", node=name)}
+
+        assert bound["late"].node == bound["long"].node != bound["brief"].node
+        assert bound["long"].node not in wait_until(named, "a node to be named")

@@ -52,7 +52,7 @@ def test_the_surface_of_metrics_and_routes_is_kept(bed, tmp_path, watchdog):
     grant(tmp_path / "tokens.toml", "etl")
     secured = ["--tls-cert", cert, "--tls-key", key, "--tokens", tmp_path / "tokens.toml"]
     flags = [*secured, "--public-metrics", "--capacity", "reactive", "--max-nodes", 3]
-    bed.add_nodes(1, cpu=1)
+    bed.add_nodes(2, cpu=1)  # One is then named for release.
     with bed.schedd(tmp_path / "state", *flags) as daemon:
         bed.run(bed.client.run_pod(bed.namespace(), pod("only", seconds=0.1)))
         wait_until(lambda: daemon.metric("schedd_jobs_ended_total"), "the job to be counted")

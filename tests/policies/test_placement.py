@@ -9,7 +9,7 @@ from schedd.policies.training.placer import train
 from schedd.sim.engine import Knowledge, new_world, pack
 from schedd.sim.errors import InputError
 from schedd.sim.generators.pods import random_workload
-from schedd.sim.placer import FINALISTS
+from schedd.sim.placer import BY_END, FINALISTS
 
 
 def random_cluster(seed, count=12):
@@ -27,7 +27,7 @@ def plain_score(placer, nodes, free, demand, node):
     room, take = free[node, has] / nodes[node, has], demand[has] / nodes[node, has]
     left = room - take
     score = placer[:3] @ [-left.sum(), left[take > 0].mean(), take @ room]
-    if len(placer) == 3:
+    if len(placer) <= BY_END:
         return score
     busy, rarity = 1 - free.sum(axis=0) / nodes.sum(axis=0), (nodes == 0).mean(axis=0)
     relevance = (busy + rarity + demand / nodes.max(axis=0)).clip(max=1)

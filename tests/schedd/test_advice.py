@@ -212,6 +212,17 @@ def test_a_platform_that_cannot_see_its_cluster_holds_the_advice(rig):
     assert rig.service.advice()[0].held
 
 
+def test_nodes_are_named_for_release_unless_the_advice_is_held(rig):
+    rig.service.releasers["etl"] = lambda keep: [f"node-{number}" for number in range(keep, 3)]
+    rig.call(*job("a", 4))
+
+    rig.wait()
+    assert rig.service.advice()[0].nodes_to_release == ["node-1", "node-2"]
+    assert rig.gauges()["schedd_node_to_release", "etl"] == 1
+    rig.wait(silent=["app"])
+    assert not rig.service.advice()[0].nodes_to_release
+
+
 def test_a_standby_exports_nothing_and_drops_the_groups_that_left_it(rig):
     rig.call(*job("a", 4), name="kubernetes", group="kubernetes")
     rig.call(*job("a", 20))

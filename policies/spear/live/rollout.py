@@ -91,7 +91,7 @@ def _restart(world: World, left: Remainder, draw: int) -> None:
         if node == UNKNOWN_NODE:
             barred = packed.stages[task.stage].barred
             fits = tasks_that_fit(world, world.free, demand, barred, NO_POOLS, np.int64(1))
-            node = choose_node(world, demand, barred, NO_POOLS) if fits else 0
+            node = choose_node(world, demand, stage.hint_s, barred, NO_POOLS) if fits else 0
         stage.task_s = stage.hint_s + task.started_s  # So that its expected end is right.
         launch_task(world, task.stage, node, np.int64(ABOVE_ALL_TIERS))
         stage.task_s = stage.hint_s

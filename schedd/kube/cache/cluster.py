@@ -9,6 +9,7 @@ from schedd.kube.cache.arrivals import Arrivals
 from schedd.kube.cache.job_tracker import JobTracker
 from schedd.kube.cache.jobs import Application, PodQueue, PodState, Task, TrackedJob, TrackedStage
 from schedd.kube.cache.ledger import Account, Hold, Ledger, Sizes
+from schedd.kube.cache.node_ends import NodeEnds
 from schedd.kube.cache.stage_pools import StagePools
 from schedd.kube.cache.volumes import Volumes
 from schedd.kube.integrations import INTEGRATIONS
@@ -40,6 +41,7 @@ class ClusterCache:
         self.arrivals = Arrivals(self.ledger)
         self.tracker = JobTracker(integrations, queue_rules)
         self.stage_pools = StagePools(self.ledger, self.tracker)
+        self.node_ends = NodeEnds(self.ledger, self.tracker.jobs)
         self.volumes = Volumes(self._repin)
         self.karpenter_pools: set[str] = set()
         """The uids of its NodePools, which show that it runs even while it has made no node."""
@@ -96,7 +98,9 @@ class ClusterCache:
             marked = pod.gated or pod.reserved_node is not None
             if not (marked or self.should_gate(pod.namespace, raw)):
                 self._set_foreign_pod(pod)
+                self.node_ends.set_foreign_pod(raw)
                 return
+            self.node_ends.remove_pod(pod.uid)  # Its namespace may have opted in since.
             self.ungated_arrivals += not marked and pod.phase is Phase.UNBOUND
             self.arrivals.settle(pod)
             pod = self._pinned(raw, pod)
@@ -124,6 +128,7 @@ class ClusterCache:
 
     def remove_pod(self, uid: str, now_s: float) -> None:
         self.ledger.drop(uid)
+        self.node_ends.remove_pod(uid)
         task = self.tasks.pop(uid, None)
         if task and task.state is not PodState.ENDED:
             self._end(task, replace(task.pod, phase=Phase.DELETED), None, now_s)

@@ -13,6 +13,7 @@ from schedd.kube.objects.node_rules import NodeRules, read_term
 from schedd.kube.objects.requests import KARPENTER_POOL, NodeInfo, PodRequest
 from schedd.policies.placement.placers import place
 from schedd.sim.compiled import Floats, Floats32, Indices
+from schedd.sim.placer import BY_END
 
 
 class _NodeMatches(NamedTuple):
@@ -39,6 +40,7 @@ class NodeArrays:
         self.index = NodeIndex(nodes)
         self.has_karpenter = any(KARPENTER_POOL in node.labels for node in nodes)
         self._placer = placer
+        self.places_by_end = len(placer) == BY_END
         self.names = [node.name for node in nodes]
         self.columns = {name: column for column, name in enumerate(self.names)}
         self.resources = sorted({name for node in nodes for name in node.allocatable})
@@ -83,26 +85,35 @@ class NodeArrays:
         enough = (room >= fit.least_room).all(axis=0)
         return np.flatnonzero(enough & fit.possible & fit.matches.allowed)
 
-    def choose(self, room: Floats, request: PodRequest, candidates: Indices) -> int:
+    def choose(
+        self, room: Floats, request: PodRequest, candidates: Indices, shared_s: Floats | None = None
+    ) -> int:
+        """`shared_s` is [node]: for how much of the pod's time it would be on anyway."""
         if request.rules.preferred:
             preference = self._fit(request).matches.preference[candidates]
             candidates = candidates[preference == preference.max()]
+        if shared_s is not None:
+            candidates = candidates[shared_s[candidates] == shared_s[candidates].max()]
         if len(candidates) == 1:
             return int(candidates[0])
         sizes, free = self.allocatable.T.copy(), room.T.copy()  # The placer takes [node, resource].
         return place(self._placer, sizes, free, self.demand(request), candidates)
 
-    def pack(self, room: Floats, requests: Sequence[PodRequest]) -> list[int] | None:
+    def pack(
+        self, room: Floats, requests: Sequence[PodRequest], shared_s: Floats | None = None
+    ) -> list[int] | None:
         """A node for every pod, or None if they do not all fit together."""
         if len(requests) == 1:
             candidates = self.fitting(room, requests[0])
-            return [self.choose(room, requests[0], candidates)] if candidates.size else None
+            return (
+                [self.choose(room, requests[0], candidates, shared_s)] if candidates.size else None
+            )
         if any(self.count_fitting(room, request) < n for request, n in Counter(requests).items()):
             return None
         room, columns = room.copy(), [0] * len(requests)
         shares = {request: self.share_of_a_node(request) for request in set(requests)}
         for index, request in sorted(enumerate(requests), key=lambda each: -shares[each[1]]):
-            if (chosen := self.pack(room, [request])) is None:
+            if (chosen := self.pack(room, [request], shared_s)) is None:
                 return None
             columns[index] = chosen[0]
             room[:, chosen[0]] -= self.demand(request)

@@ -20,6 +20,8 @@ def admit(
     cluster: ClusterCache, terms: QueueTerms, namespace: str, pod: Json, now_s: float
 ) -> Placement | None:
     """Keep room on a node that no waiting pod could use. None if the pod needs its gate."""
+    if cluster.ledger.usage.nodes.places_by_end:  # Only a plan has the pod's estimate.
+        return None
     waiting = cluster.gated.by_request.keys() | cluster.without_room.by_request.keys()
     if len(waiting) > _MOST_KINDS_WAITING:
         return None

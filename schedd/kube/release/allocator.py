@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -92,12 +92,15 @@ class Allocator:
         if attempt in self._no_room:
             return False
         room = reduce(np.minimum, (r.spare for r in binding), self.usage.free)
-        if (columns := self._pack(room, requests, barred)) is None:
+        shared_s = self._left_s.clip(max=group.stage.task_s) if self.nodes.places_by_end else None
+        if (columns := self.nodes.pack(self.outside(room, barred), requests, shared_s)) is None:
             if len(requests) == 1:
                 self._no_room.add(attempt)
             return False
         for reservation in binding:
             self._subtract(reservation.spare, requests, columns)
+        if self.nodes.places_by_end:
+            self._left_s[columns] = self._left_s[columns].clip(min=group.stage.task_s)
         self._commit(group, columns, reason)
         return True
 
@@ -172,6 +175,10 @@ class Allocator:
         request = application.expected_worker
         while application.kept < count and (columns := self.nodes.pack(self.usage.free, [request])):
             self._keep(application, request, columns[0])
+
+    @cached_property
+    def _left_s(self) -> Floats:
+        return self.cluster.node_ends.left_s(self.now_s)
 
     def _pack(self, room: Floats, requests: Sequence[PodRequest], barred: int) -> list[int] | None:
         return self.nodes.pack(self.outside(room, barred), requests)

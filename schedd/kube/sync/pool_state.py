@@ -31,6 +31,7 @@ def correct_pool_state(cluster: ClusterCache, reported: PoolState) -> PoolState:
 
     taken = nodes.allocatable - usage.free
     use = (taken / nodes.allocatable.clip(min=1.0)).max(axis=0, initial=0.0).clip(max=1.0)
+    used = float(use[nodes.schedulable].sum())
     if shares:  # A node that can take none of the waiting pods is as good as full.
         with_room = np.concatenate([nodes.fitting(usage.free, request) for request in shares])
         use[~np.isin(np.arange(len(use)), with_room)] = 1.0
@@ -38,6 +39,8 @@ def correct_pool_state(cluster: ClusterCache, reported: PoolState) -> PoolState:
     work = reported.waiting_work * waiting / reported.waiting if reported.waiting else 0.0
     return reported._replace(
         ready=float(nodes.schedulable.sum()),
+        occupied=float((cluster.node_ends.occupied() | (use == 1))[nodes.schedulable].sum()),
+        used=used,
         running=running,
         ending=min(reported.ending, running),
         waiting=waiting,

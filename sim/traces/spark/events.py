@@ -4,7 +4,7 @@ Decoding checks types and ranges, so the code that follows can trust what it is 
 steps over the task metrics and stack traces that make up most of a log without building them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Annotated
 
@@ -25,7 +25,7 @@ def _title(name: str) -> str:
     return " ".join(spellings.get(word, word.title()) for word in name.split("_"))
 
 
-class _Core(Struct, rename=_title):
+class Core(Struct, rename=_title):
     pass
 
 
@@ -33,32 +33,33 @@ class _Sql(Struct, rename="camel"):
     pass
 
 
-class LogStart(_Core):
+class LogStart(Core):
     spark_version: str = ""
 
 
-class ApplicationStart(_Core):
+class ApplicationStart(Core):
     timestamp: Millis = 0
+    app_name: str = ""
     app_id: str | None = None
     app_attempt_id: str | None = None
     user: str | None = None
 
 
-class EnvironmentUpdate(_Core):
+class EnvironmentUpdate(Core):
     spark_properties: Properties
 
 
-class ExecutorInfo(_Core):
+class ExecutorInfo(Core):
     total_cores: Count
 
 
-class ExecutorAdded(_Core):
+class ExecutorAdded(Core):
     timestamp: Millis
     executor_id: str
     executor_info: ExecutorInfo
 
 
-class ExecutorRemoved(_Core):
+class ExecutorRemoved(Core):
     timestamp: Millis
     executor_id: str
 
@@ -67,14 +68,14 @@ class _Scope(Struct):
     name: str
 
 
-class RddInfo(_Core):
+class RddInfo(Core):
     rdd_id: int
     scope: str | None = None
     """JSON, within the string."""
     barrier: bool = False
 
 
-class StageInfo(_Core):
+class StageInfo(Core):
     stage_id: int
     number_of_tasks: Count
     stage_name: str = ""
@@ -97,7 +98,7 @@ class StageInfo(_Core):
                 yield msgspec.json.decode(scope, type=_Scope).name
 
 
-class JobStart(_Core):
+class JobStart(Core):
     job_id: int
     submission_time: Millis = 0
     stage_infos: list[StageInfo] = []
@@ -105,26 +106,26 @@ class JobStart(_Core):
     properties: Properties | None = None
 
 
-class JobResult(_Core):
+class JobResult(Core):
     result: str
 
 
-class JobEnd(_Core):
+class JobEnd(Core):
     job_id: int
     job_result: JobResult
     completion_time: Millis = 0
 
 
-class StageSubmitted(_Core):
+class StageSubmitted(Core):
     stage_info: StageInfo
     properties: Properties | None = None
 
 
-class StageCompleted(_Core):
+class StageCompleted(Core):
     stage_info: StageInfo
 
 
-class TaskInfo(_Core):
+class TaskInfo(Core):
     task_id: int
     launch_time: Millis
     finish_time: Millis = 0
@@ -132,15 +133,15 @@ class TaskInfo(_Core):
     """Equal for the attempts at one task, within an attempt at the stage."""
 
 
-class TaskStart(_Core):
+class TaskStart(Core):
     task_info: TaskInfo
 
 
-class TaskEndReason(_Core):
+class TaskEndReason(Core):
     reason: str
 
 
-class TaskEnd(_Core):
+class TaskEnd(Core):
     stage_id: int
     task_end_reason: TaskEndReason
     task_info: TaskInfo
@@ -213,25 +214,33 @@ class _Header(Struct):
     name: str = field(name="Event")
 
 
-_CORE = "SparkListener"
+CORE = "SparkListener"
 _SQL = "org.apache.spark.sql.execution.ui.SparkListener"
 _THRIFT = "org.apache.spark.sql.hive.thriftserver.ui.SparkListenerThriftServer"
-_EVENTS_BY_PREFIX: list[tuple[str, list[type[Struct]]]] = [
-    (_CORE, [LogStart, ApplicationStart, EnvironmentUpdate, ExecutorAdded, ExecutorRemoved]),
-    (_CORE, [JobStart, JobEnd, StageSubmitted, StageCompleted, TaskStart, TaskEnd]),
+_HEADER = msgspec.json.Decoder(_Header)
+
+Decode = Callable[[bytes], Struct | None]
+"""The event on a line, or None if it is of no interest. Raises one of MALFORMED."""
+
+
+def decoder_of(*events_by_prefix: tuple[str, list[type[Struct]]]) -> Decode:
+    decoders = {
+        prefix + event.__name__: msgspec.json.Decoder(event)
+        for prefix, events in events_by_prefix
+        for event in events
+    }
+
+    def decode(line: bytes) -> Struct | None:
+        decoder = decoders.get(_HEADER.decode(line).name)
+        return decoder.decode(line) if decoder else None
+
+    return decode
+
+
+decode = decoder_of(
+    (CORE, [LogStart, ApplicationStart, EnvironmentUpdate, ExecutorAdded, ExecutorRemoved]),
+    (CORE, [JobStart, JobEnd, StageSubmitted, StageCompleted, TaskStart, TaskEnd]),
     (_SQL + "SQL", [ExecutionStart, AdaptiveExecutionUpdate, ExecutionEnd]),
     (_SQL, [DriverAccumUpdates]),
     (_THRIFT, [OperationStart, OperationClosed]),
-]
-_HEADER = msgspec.json.Decoder(_Header)
-_DECODERS = {
-    prefix + event.__name__: msgspec.json.Decoder(event)
-    for prefix, events in _EVENTS_BY_PREFIX
-    for event in events
-}
-
-
-def decode(line: bytes) -> Struct | None:
-    """The event on a line, or None if it says nothing about scheduling. Raises one of MALFORMED."""
-    decoder = _DECODERS.get(_HEADER.decode(line).name)
-    return decoder.decode(line) if decoder else None
+)

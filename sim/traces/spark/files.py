@@ -109,7 +109,7 @@ def read_applications(log: Log, skipped: Counter[str]) -> Iterator[Application]:
     """There is one, unless several logs were joined into a file."""
     application = Application(log.name)
     for part in log.parts:
-        for event in _events(part, skipped):
+        for event in read_events(part, events.decode, skipped):
             if isinstance(event, events.LogStart) and application.queries:
                 yield application
                 application = Application(log.name)
@@ -117,12 +117,12 @@ def read_applications(log: Log, skipped: Counter[str]) -> Iterator[Application]:
     yield application
 
 
-def _events(path: Path, skipped: Counter[str]) -> Iterator[object]:
+def read_events(path: Path, decode: events.Decode, skipped: Counter[str]) -> Iterator[object]:
     cuts = []
     try:
         for line in read_lines(path, on_cut=lambda: cuts.append(path)):
             try:
-                yield events.decode(line.removeprefix(codecs.BOM_UTF8))
+                yield decode(line.removeprefix(codecs.BOM_UTF8))
             except events.MALFORMED:
                 if not line.strip():
                     continue

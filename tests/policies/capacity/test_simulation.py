@@ -121,6 +121,8 @@ def test_an_observation_counts_a_job_that_came_and_went_within_the_interval():
         "now_s": 60,
         "ready": 2,
         "booting": 1,
+        "occupied": 1,
+        "used": 1,
         "running": 1,
         "waiting": 3,
         "waiting_jobs": 1,
@@ -217,7 +219,9 @@ def test_the_bill_is_that_of_a_plain_count(seed, monkeypatch):
     trace = trace_of(*jobs, boot_s=7, interval_s=3, max_nodes=8)
     logged = partial(new_world, log_launches=True)
     monkeypatch.setattr(
-        simulation, "new_world", lambda *given: worlds_made.append(logged(*given)) or worlds_made[0]
+        simulation,
+        "new_world",
+        lambda *given, placer: worlds_made.append(logged(*given)) or worlds_made[0],
     )
 
     outcome = run(trace, Erratic(seed))
