@@ -20,6 +20,7 @@ from schedd.kube.release.allocator import ReleaseReason
 from schedd.kube.release.dispatcher import Dispatcher
 from schedd.kube.release.metrics import KubeMetrics
 from schedd.kube.release.pod_events import PodEventQueue
+from schedd.kube.release.reclaim import Survey
 from schedd.kube.release.writer import Writer
 from schedd.kube.sync.client import SyncClient
 from schedd.sim.errors import InputError
@@ -53,6 +54,8 @@ class Core(Protocol):
 
     def queue_rules(self) -> QueueRules | None: ...
 
+    def spark_applications(self) -> Survey | None: ...
+
     def advised_nodes(self) -> int | None:
         """None if advice is off, and 0 until there is some."""
 
@@ -83,6 +86,7 @@ class ReleaseLoop:
         self._dispatcher = Dispatcher(
             cluster, core.queue_rules, options.max_gated_s, options.max_nodes, options.writes_per_s
         )
+        self._dispatcher.reclaim.survey = core.spark_applications
         self._pod_events = PodEventQueue(cluster, self._explain)
         self.extender = Extender(cluster, lambda: self.enforcing, leads)
         self.started = asyncio.Event()

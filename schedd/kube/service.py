@@ -27,6 +27,7 @@ from schedd.kube.objects.installation import CLUSTER
 from schedd.kube.objects.requests import Json
 from schedd.kube.options import KubeOptions
 from schedd.kube.release.metrics import KubeMetrics
+from schedd.kube.release.reclaim import Survey, survey_of
 from schedd.kube.release.writer import Writer
 from schedd.kube.sizing.service import tracking_usage
 from schedd.kube.sizing.tracker import UsageTracker
@@ -65,6 +66,9 @@ class _DaemonCore:
 
     def queue_rules(self) -> QueueRules | None:
         return self._daemon.queues.rules
+
+    def spark_applications(self) -> Survey | None:
+        return survey_of(self._daemon.clusters)
 
     def advised_nodes(self) -> int | None:
         advice = self._daemon.advice

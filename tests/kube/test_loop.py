@@ -15,7 +15,7 @@ def first_release(model):
     async def run():
         released = asyncio.Queue()
         core = Mock(sync=model.daemon.scheduler.sync, mode=lambda: "on", advised_nodes=lambda: None)
-        core.queue_rules.return_value = None
+        core.queue_rules.return_value = core.spark_applications.return_value = None
         writer = Mock(unwritten=0, finished=0, release=lambda each, _: released.put_nowait(each))
         options = Mock(max_gated_s=3600.0, max_nodes=None, writes_per_s=100.0)
         loop = ReleaseLoop(core, model.cluster, writer, Mock(), options, lambda: True)
