@@ -17,6 +17,13 @@ jobs:
   - name: etl
     stages: [{id: a, tasks: 8, duration: 1h, resources: {cpu: 1}}]
 """
+MIXED = """\
+version: 1
+jobs:
+  - {name: brief, stages: [{id: a, duration: 2m, resources: {cpu: 3}}]}
+  - {name: long, stages: [{id: a, duration: 1h, resources: {cpu: 2}}]}
+  - {name: late, arrival: 1m, stages: [{id: a, duration: 50m, resources: {cpu: 1}}]}
+"""
 AT_ONCE = "reactive:1,0s"
 
 
@@ -71,10 +78,21 @@ def test_each_flag_has_its_effect(one_job, flags, key, value):
     assert row[key] == pytest.approx(value)
 
 
-def test_with_no_policy_all_four_are_compared_and_the_cheapest_is_named(one_job):
+def test_placement_by_end_saves_nodes_on_pods_of_mixed_durations(tmp_path):
+    path = tmp_path / "mixed.yaml"
+    path.write_text(MIXED)
+
+    def node_hours(*flags):
+        flags += "--node", "cpu=4", "--boot", "0s", "--interval", "10s", "--policy", "when-empty"
+        return results(path, *flags)[0]["node_hours"]
+
+    assert node_hours("--placement", "by-end") < 0.7 * node_hours()
+
+
+def test_with_no_policy_all_are_compared_and_the_cheapest_is_named(one_job):
     rows = results(one_job)
 
-    assert [row["policy"] for row in rows] == ["static", "reactive", "dqn", "burst"]
+    assert [row["policy"] for row in rows] == ["static", "reactive", "dqn", "burst", "when-empty"]
     cheapest = min(rows, key=lambda row: row["cost"])["policy"]
     assert f"\n{cheapest} costs least" in run(one_job).stdout
 
