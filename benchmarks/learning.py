@@ -15,9 +15,9 @@ import numpy as np
 from benchmarks.common import print_markdown
 from schedd.policies.builtin import load_builtin, tuned_rule
 from schedd.policies.decima.architecture import BORROW, GROW, KEEP
-from schedd.policies.decima.weights import WEIGHTS
-from schedd.policies.training.decima import datasets, initial_weights
-from schedd.policies.training.decima.episodes import CLUSTERS, Source
+from schedd.policies.decima.weights import WEIGHTS, with_packing
+from schedd.policies.training.decima import datasets, expert_iteration, initial_weights
+from schedd.policies.training.decima.episodes import CLUSTERS, Generated, Purpose, Source
 from schedd.policies.training.decima.rollouts import (
     Objective,
     Rollouts,
@@ -97,6 +97,26 @@ def compare(variants_of: Callable[[TrainConfig], Variants], folder: Path, steps:
     print_markdown([f"Mean JCT after {steps:,} steps", *headings], rows)
 
 
+def packing(folder: Path) -> None:
+    """The packing network's recipe with no search, and with no embedding either."""
+    shipped = load_builtin("decima")
+    policies = {"The shipped recipe": shipped}
+    for name, embeds in ("No search", True), ("No search and no embedding", False):
+        recipe = expert_iteration.Recipe(searched_episodes=0, embeds=embeds)
+        out = folder / name.lower().replace(" ", "-")
+        best = expert_iteration.train(recipe, expert_iteration.ROUNDS, out).best
+        policies[name] = as_policy(with_packing(shipped.parameters, best))
+
+    trials = side_by_side(range(4 * CLUSTERS), load_builtin("srpt"), *policies.values())
+    unseen = Generated(Purpose.EVALUATION, 0, mixed=True)
+    srpt, *others = on_all_cores(unseen, trials)[..., Objective.JCT].T
+    rows = [
+        [name, Change.of(costs - srpt), Change.of(costs - before)]
+        for name, costs, before in zip(policies, others, [others[0], *others], strict=False)
+    ]
+    print_markdown(["Mean JCT", "Against `srpt`", "Against the row above"], rows)
+
+
 def scaling() -> None:
     source, decima = datasets.generated(0).training, load_builtin("decima")
     steps = [side_by_side(range(first, first + 32), decima, decima) for first in range(0, 384, 32)]
@@ -115,6 +135,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     tables = parser.add_subparsers(dest="table", required=True)
     tables.add_parser("scaling")
+    tables.add_parser("packing").add_argument("folder", type=Path)
     for name, variants_of, steps in (
         ("ablations", ablations, 1000),
         ("scratch", from_scratch, 100),
@@ -126,8 +147,11 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.table == "scaling":
         scaling()
+        return
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    if arguments.table == "packing":
+        packing(arguments.folder)
     else:
-        arguments.folder.mkdir(parents=True, exist_ok=True)
         compare(arguments.variants_of, arguments.folder, arguments.steps)
 
 

@@ -25,15 +25,15 @@ TASKS_A_ROLLOUT = 200
 
 
 class SearchConfig(NamedTuple):
-    rollouts: int = 48
+    rollouts: int = 64
     draws: int = 8
-    caution: float = 1.0
+    caution: float = 0.4
     """A child must be ahead by this many standard errors."""
     exploration: float = 0.003
     """As a fraction of the first plan's cost."""
     horizon_jobs: int = 3
     """A rollout stops when the guide expects this many jobs to have ended."""
-    least_score: float = -math.inf
+    least_score: float = -2.0
     """An edit that the guide scores lower is not tried."""
     noise: float = 0.01
     """Added to the scores."""

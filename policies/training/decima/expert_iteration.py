@@ -38,7 +38,7 @@ from schedd.sim.compiled import Floats, Floats32
 ROUNDS, VALIDATION_RUNS = 4, 2 * CLUSTERS
 TAIL_WEIGHT = 0.1
 """Of p95 in the cost, beside the mean."""
-EXPLORING = SearchConfig(rollouts=64, horizon_jobs=sys.maxsize, least_score=-math.inf, noise=1.5)
+EXPLORING = SearchConfig(caution=1.0, horizon_jobs=sys.maxsize, least_score=-math.inf, noise=1.5)
 """Rollouts run to the end, for the values, and unlikely edits get their turn."""
 EMBEDDING_BLOCKS = ("lift", "send", "receive")
 
