@@ -16,9 +16,8 @@ from benchmarks.common import print_markdown
 from benchmarks.spear.families import FAMILIES
 from schedd.policies.builtin import load_builtin, tuned_rule
 from schedd.policies.decima.weights import PACKING, with_packing
-from schedd.policies.defaults import DEFAULT_AGEING, DEFAULT_SEARCH_CPU
+from schedd.policies.defaults import DEFAULT_SEARCH_CPU
 from schedd.policies.rules.srpt import NO_PACKING
-from schedd.policies.safety.guard import Guard
 from schedd.policies.simulation import memory_of, simulate
 from schedd.policies.spear.live.task import SearchTask
 from schedd.policies.spear.policy import Spear, load_spear, search_at_once
@@ -38,7 +37,7 @@ def workload(family: str, seed: int) -> PackedWorkload:
     return pack(*FAMILIES[family](seed))
 
 
-def costs_of(policy: Policy, seeds: int, learned: bool = False, ageing: float = 0.0) -> Floats:
+def costs_of(policy: Policy, seeds: int, learned: bool = False) -> Floats:
     """[family, seed, mean or p95], as logarithms of JCT."""
 
     def run(family: str, seed: int) -> Floats:
@@ -46,7 +45,7 @@ def costs_of(policy: Policy, seeds: int, learned: bool = False, ageing: float = 
         told = (
             {"knowledge": Knowledge.HISTORY, "memory": memory_of(packed, seed)} if learned else {}
         )
-        jct_s = simulate(packed, policy, guard=Guard(ageing=ageing), seed=seed, **told).jct_s
+        jct_s = simulate(packed, policy, seed=seed, **told).jct_s
         return np.log([jct_s.mean(), np.percentile(jct_s, 95)])
 
     return np.array([[run(family, seed) for seed in range(seeds)] for family in FAMILIES])
@@ -79,8 +78,8 @@ def shipped_spear() -> Spear:
     return load_spear("spear", DEFAULT_SEARCH_CPU)
 
 
-def policies(seeds: int, learned: bool = False, ageing: float = 0.0) -> None:
-    timed, measure = Timed(), partial(costs_of, seeds=seeds, learned=learned, ageing=ageing)
+def policies(seeds: int, learned: bool = False) -> None:
+    timed, measure = Timed(), partial(costs_of, seeds=seeds, learned=learned)
     plain, srpt = measure(tuned_rule("srpt", NO_PACKING)), measure(load_builtin("srpt"))
     ours = {"`decima`": measure(load_builtin("decima"))}
     ours["`spear`"] = measure(replace(shipped_spear(), start=timed))
@@ -125,7 +124,6 @@ def main() -> None:
     tables: Mapping[str, Callable[[int], None]] = {
         "exact": policies,
         "learned": partial(policies, learned=True),
-        "ageing": partial(policies, ageing=DEFAULT_AGEING),
         "guide": guide,
     }
     parser = argparse.ArgumentParser(description=__doc__)

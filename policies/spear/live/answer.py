@@ -34,7 +34,7 @@ class Situation(NamedTuple):
 @kernel
 def choices_in(steps: Table, stages: Table, snapshot: Snapshot) -> Table:
     """[stage] of CHOICE, by the snapshot's rows."""
-    choices = np.zeros(len(snapshot.stages), CHOICE)
+    choices: Table = np.zeros(len(snapshot.stages), CHOICE)
     for choice in choices:
         choice.rank = choice.most_started = UNLIMITED
     for rank, step in enumerate(steps):

@@ -100,8 +100,9 @@ def remainder_of(
         is_whole[row] = True
     most, resources = MOST_STAGES + 2 * MOST_JOBS, len(snapshot.capacity)
     jobs, stages = np.zeros(most, SEARCHED_JOB), np.zeros(most, SEARCHED_STAGE)
-    specs, demands = np.zeros(most, STAGE_SPEC), np.zeros((most, resources))
+    specs: Table = np.zeros(most, STAGE_SPEC)
     arrivals, dags = np.zeros(most, ARRIVAL), np.zeros(most, DAG)
+    demands = np.zeros((most, resources))
     places = np.empty(len(snapshot.stages), np.int64)
 
     job_count = count = 0

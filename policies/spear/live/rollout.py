@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from schedd.policies.spear.live.remainder import UNKNOWN_NODE, Remainder
-from schedd.sim.compiled import COUNT, FLAG, Floats, Table, columns, inlined, kernel
+from schedd.sim.compiled import COUNT, FLAG, Floats, Table, columns, constants, inlined, kernel
 from schedd.sim.engine import Knowledge, World, new_world
 from schedd.sim.engine.fit import NO_POOLS, choose_node, tasks_that_fit
 from schedd.sim.engine.follower import ABOVE_ALL_TIERS, follow
@@ -18,6 +18,8 @@ from schedd.sim.plan import SOONEST, UNLIMITED, Plan
 
 LATENESS = 4.0
 """What a second past a deadline or target adds to the cost, in seconds of JCT."""
+
+_ONE, _ANY_TIER = constants(1, ABOVE_ALL_TIERS)
 
 STEP = columns(
     stage=COUNT,  # a row of the remainder
@@ -90,10 +92,10 @@ def _restart(world: World, left: Remainder, draw: int) -> None:
         stage, node, demand = world.stages[task.stage], task.node, packed.demands[task.stage]
         if node == UNKNOWN_NODE:
             barred = packed.stages[task.stage].barred
-            fits = tasks_that_fit(world, world.free, demand, barred, NO_POOLS, np.int64(1))
+            fits = tasks_that_fit(world, world.free, demand, barred, NO_POOLS, _ONE)
             node = choose_node(world, demand, stage.hint_s, barred, NO_POOLS) if fits else 0
         stage.task_s = stage.hint_s + task.started_s  # So that its expected end is right.
-        launch_task(world, task.stage, node, np.int64(ABOVE_ALL_TIERS))
+        launch_task(world, task.stage, node, _ANY_TIER)
         stage.task_s = stage.hint_s
 
 

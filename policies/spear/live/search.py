@@ -207,4 +207,5 @@ def _floors_s(snapshot: Snapshot, rows: Indices) -> Floats:
     """Each job's time left, were the cluster full of those with the least work until then."""
     works = snapshot.jobs["work"][rows]
     ahead = (works[None, :] <= works[:, None]) @ works
-    return np.maximum(ahead, snapshot.jobs["path_s"][rows])
+    floors_s: Floats = np.maximum(ahead, snapshot.jobs["path_s"][rows])
+    return floors_s

@@ -57,12 +57,13 @@ class ExpertIteration:
     def __init__(self, recipe: Recipe) -> None:
         self._recipe, self._shipped = recipe, load_builtin("decima").parameters
         self._source = Generated(Purpose.TRAINING, recipe.seed, mixed=True)
-        start, self._reach = packing_textbook(recipe.seed), packing_reach()
+        start, kept = packing_textbook(recipe.seed), np.ones(PACKING.size, np.float32)
         self._frozen = [
             n for n in PACKING.shapes if n.startswith(EMBEDDING_BLOCKS) and not recipe.embeds
         ]
         for name in self._frozen:
-            PACKING.split(start)[name][:] = PACKING.split(self._reach)[name][:] = 0
+            PACKING.split(start)[name][:] = PACKING.split(kept)[name][:] = 0
+        self._reach = kept * packing_reach()
         self.state = {"weights": start}
 
     def step(self, done: int) -> None:

@@ -44,7 +44,10 @@ class Lesson(NamedTuple):
     first_gains: Tensor
     """[tried], of those that `decima` can express."""
     changes: Tensor
-    """[tried, ready, place or reservation]: how each differs from the first plan. It is sparse."""
+    """[tried, ready, place or reservation]: how each differs from the first plan.
+
+    Of several searches, it is a sparse [tried, all places and then all reservations].
+    """
     log_stretches: Tensor
     """[job]; NaN for one that was not searched."""
 
@@ -87,7 +90,8 @@ def batches_of(lessons: Sequence[Lesson], random: np.random.Generator) -> list[L
 
 def _joined(lessons: Sequence[Lesson]) -> Lesson:
     first_stages = np.cumsum([0, *(len(each.graph.of_stages) for each in lessons)]).tolist()
-    changes = [torch.block_diag(*(each.changes[..., part] for each in lessons)) for part in (0, 1)]
+    by_part = ([each.changes[..., part] for each in lessons] for part in (0, 1))
+    changes = [torch.block_diag(*blocks) for blocks in by_part]  # type: ignore[no-untyped-call]
     return Lesson(
         Graph.joined([each.graph for each in lessons]),
         torch.cat([each.ready + first_stages[number] for number, each in enumerate(lessons)]),

@@ -18,7 +18,7 @@ from schedd.policies.decima.architecture import (
 )
 from schedd.policies.decima.weights import PACKING, WEIGHTS
 from schedd.policies.weights import WeightsFormat
-from schedd.sim.compiled import Floats32
+from schedd.sim.compiled import Floats, Floats32
 
 _JOB_SHORTCUT = {
     (features.SIZE, KEY): 2.0,
@@ -73,9 +73,9 @@ def packing_textbook(seed: int) -> Floats32:
     return parameters
 
 
-def packing_reach() -> Floats32:
+def packing_reach() -> Floats:
     """How far evolution moves each weight: the shortcuts most, and the guide's not at all."""
     reach = np.zeros(PACKING.size, np.float32)
     for name in PACKING_SHAPES:
         PACKING.split(reach)[name][:] = 2 if name.endswith("shortcut") else 1
-    return reach
+    return reach.astype(float)

@@ -76,7 +76,7 @@ def train(
     part, reach = slice(PACKING_START), config.reach
     # An unfinished run of the first network carries on, whatever the data.
     if form is BOTH and _has_mixed_sizes(splits) and weights_in(output.checkpoint) != WEIGHTS.size:
-        part, reach = slice(PACKING_START, None), packing_reach().astype(float)
+        part, reach = slice(PACKING_START, None), packing_reach()
         output = output._replace(versions=(BOTH.feature_version, digest_of(start)))
 
     def whole(weights: Floats32) -> Floats32:

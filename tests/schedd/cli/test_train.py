@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from schedd.cli import main
-from schedd.policies.decima.weights import WEIGHTS
+from schedd.policies.decima.weights import load_weights
 from schedd.sim.cluster import Cluster
 from schedd.sim.generators.bursty import short_jobs
 from schedd.sim.traces import native
@@ -196,4 +196,4 @@ def test_ray_gives_the_same_weights_though_a_worker_is_killed(train, ray_head, t
     assert address.startswith("127.0.0.1:")
     assert not killed[0].is_running()
     assert json.loads(on_ray) | {"weights": "here"} == json.loads(here)
-    assert (WEIGHTS.load(tmp_path / "ray") == WEIGHTS.load(tmp_path / "here")).all()
+    assert (load_weights(tmp_path / "ray") == load_weights(tmp_path / "here")).all()
