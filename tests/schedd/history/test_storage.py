@@ -224,7 +224,9 @@ def test_damage_that_is_met_while_running_ends_all_writing(killed):
         served.end(101)
         with closing(sqlite3.connect(killed / FILE_NAME)) as other:  # So that no page is cached.
             other.executescript("PRAGMA wal_checkpoint(TRUNCATE); PRAGMA user_version = 2")
-        overwrite(killed / FILE_NAME, 4 * PAGE, b"x" * PAGE)  # The index of jobs.
+            index = "SELECT rootpage FROM sqlite_master WHERE name = 'sqlite_autoindex_jobs_1'"
+            (page,) = other.execute(index).fetchone()
+        overwrite(killed / FILE_NAME, (page - 1) * PAGE, b"x" * PAGE)
         before = contents(killed)
 
         served.end(10, 11)
