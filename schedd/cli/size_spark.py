@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from schedd.cli import output
 from schedd.policies.spark_tuning import recommend
@@ -27,7 +28,7 @@ _AT_MOST_THE_MAXIMUM = (
 
 def print_next_settings(logs: Path, as_json: bool) -> None:
     skipped: Counter[str] = Counter()
-    rows = []
+    rows: list[dict[str, Any]] = []
     for name, runs in read_runs(logs, skipped).items():
         settings, reason, first, best = recommend(runs)
         figures = name, len(runs), first.gb_s, best.gb_s, first.duration_s, best.duration_s

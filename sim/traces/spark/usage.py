@@ -79,16 +79,16 @@ class _Peaks(msgspec.Struct, rename="pascal", frozen=True):
     on_heap_storage_memory: _Peak = 0
 
 
-class _ShuffleRead(events.Core, frozen=True):
+class _ShuffleRead(events.Core):
     total_records_read: _Amount = 0
 
 
-class _TaskMetrics(events.Core, frozen=True):
+class _TaskMetrics(events.Core):
     executor_run_time: _Amount = 0
     gc_time: _Amount = msgspec.field(default=0, name="JVM GC Time")
     peak_execution_memory: _Amount = 0
     memory_bytes_spilled: _Amount = 0
-    shuffle_read_metrics: _ShuffleRead = _ShuffleRead()
+    shuffle_read_metrics: _ShuffleRead = msgspec.field(default_factory=_ShuffleRead)
 
 
 class _Reason(events.TaskEndReason):
@@ -98,7 +98,7 @@ class _Reason(events.TaskEndReason):
 
 class TaskEnd(events.TaskEnd):
     task_end_reason: _Reason
-    task_metrics: _TaskMetrics = _TaskMetrics()
+    task_metrics: _TaskMetrics = msgspec.field(default_factory=_TaskMetrics)
     task_executor_metrics: _Peaks = _Peaks()
 
 
@@ -107,12 +107,12 @@ class StageExecutorMetrics(events.Core):
     executor_metrics: _Peaks
 
 
-class _Exception(events.Core, frozen=True):
+class _Exception(events.Core):
     message: str | None = None
 
 
 class _JobResult(events.JobResult):
-    exception: _Exception = _Exception()
+    exception: _Exception = msgspec.field(default_factory=_Exception)
 
 
 class JobEnd(events.JobEnd):
