@@ -116,7 +116,7 @@ def load_spear(name: str, search_cpu: float) -> Spear:
 def _compile(spear: Spear) -> None:
     """Plans for one job, whose two tasks do not fit together."""
     jobs, stages = np.zeros(1, JOB), np.zeros(2, STAGE)
-    jobs["stage_count"], jobs["due_s"] = 2, math.inf
+    jobs["stage_count"], jobs["ready"], jobs["due_s"] = 2, 2, math.inf
     jobs["work"] = jobs["alone_s"] = jobs["task_share"] = jobs["path_s"] = 1.0
     stages["tasks"] = stages["ready"] = stages["startable"] = stages["pools"] = stages["task_s"] = 1
     stages["task_share"] = stages["work"] = 1.0, 0.5

@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 import time
 from dataclasses import replace
 
@@ -244,6 +246,27 @@ def test_the_searcher_rests_in_proportion_to_the_cpu_that_it_used():
     Searcher(cpu=0.1).start(Busy())
     wait_until(lambda: len(begun_at_s) == 2, "two turns")
     assert begun_at_s[1] - begun_at_s[0] >= 0.5
+
+
+def test_loading_compiles_every_kernel_that_a_search_calls():
+    """Or a daemon would compile them while it serves."""
+    check = """
+import sys
+from schedd.policies.registry import load_policy
+from schedd.sim.compiler.dispatchers import Kernel
+load_policy("spear")
+for name, module in list(sys.modules.items()):
+    for each in vars(module).values() if ".spear.live." in name else ():
+        if isinstance(each, Kernel) and each.py_func.__module__ == name:
+            print(each.__name__, len(each.overloads))
+"""
+    found = subprocess.run(
+        [sys.executable, "-c", check], capture_output=True, text=True, check=True
+    )
+
+    counts = dict(map(str.split, found.stdout.splitlines()))
+    assert "roll_out" in counts
+    assert set(counts.values()) == {"1"}, counts
 
 
 def test_a_budget_that_is_no_number_is_refused():
