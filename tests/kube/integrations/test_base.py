@@ -72,7 +72,7 @@ def test_a_new_kind_is_reported_as_a_job_with_a_dag_and_an_outcome(phase):
 def test_a_new_kinds_owners_are_watched():
     model = WithPipelines(4)
     loop = SimpleNamespace(now_s=lambda: model.now_s, notify=lambda: None)
-    watches = {watch.path: watch for watch in _watches(None, model.cluster, loop)}
+    watches = {watch.path: watch for watch in _watches(None, model.cluster, loop, None)}
     owner = pipeline("etl", load=[], report=["load"])
     owner["metadata"] |= {"uid": "etl", "creationTimestamp": model.stamp()}
     model.create(step(owner, "load"))

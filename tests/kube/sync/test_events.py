@@ -100,5 +100,5 @@ def test_placed_tasks_name_their_nodes_as_the_capacity_lists_them():
     builder.job_events(model.now_s)
 
     sizes = [group.resources["cpu"] for group in groups for _ in range(group.count)]
-    found = {task.job: sizes[task.node] for task in builder.placed_tasks()}
-    assert found == {"team/large": 8, "team/small": 2, "team/medium": 4}
+    found = {task.job.split("/")[1]: sizes[task.node] for task in builder.placed_tasks()}
+    assert found == {"large": 8, "small": 2, "medium": 4}
