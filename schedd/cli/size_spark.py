@@ -40,9 +40,9 @@ def print_next_settings(logs: Path, as_json: bool) -> None:
         output.print_json({"applications": rows})
         return
     output.print_table(rows, HEADINGS)
-    for row in rows:
-        print(f"\n{output.cell(row['application'])}: {row['reason']}")
-        print(*(f"  --conf {key}={value}" for key, value in row["conf"].items()), sep="\n")
+    for each in rows:
+        print(f"\n{output.cell(each['application'])}: {each['reason']}")
+        print(*(f"  --conf {key}={value}" for key, value in each["conf"].items()), sep="\n")
 
 
 def conf_of(settings: Settings, first: Run) -> dict[str, str]:

@@ -9,10 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from schedd.policies.builtin import tuned_rule
 from schedd.policies.capacity import simulation
 from schedd.policies.capacity.config import CapacityConfig
 from schedd.policies.capacity.rules import Reactive, Static
 from schedd.policies.capacity.simulation import ElasticEpisode, ElasticTrace, run
+from schedd.policies.rules.srpt import NO_PACKING
 from schedd.policies.simulation import simulate
 from schedd.sim.cluster import Cluster, NodeGroup
 from schedd.sim.engine import new_world
@@ -164,6 +166,8 @@ def test_a_static_fleet_is_the_plain_simulator(world):
     trace = ElasticTrace.of(
         replace(workload, cluster=cluster), CapacityConfig(max_nodes=3, interval_s=0.7)
     )
+    # Each step is one more pass over the plan, which may move a reserved node's time.
+    trace = replace(trace, order=tuned_rule("srpt", NO_PACKING))
     episode = ElasticEpisode(trace, 3)
 
     while not episode.is_over:
