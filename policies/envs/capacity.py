@@ -17,8 +17,20 @@ from schedd.sim.workload import Workload
 
 WAIT, ADD, REMOVE = range(ACTIONS := 3)
 DIRECTIONS = {WAIT: 0, ADD: 1, REMOVE: -1}
-OBSERVED = len(PoolState._fields) - 1
-"""All of an observation but its time."""
+METRICS = (
+    "ready",
+    "booting",
+    "running",
+    "waiting",
+    "waiting_jobs",
+    "widest",
+    "ending",
+    "waiting_work",
+    "work",
+    "arrived",
+)
+"""Of a PoolState. Users' agents depend on their number and order."""
+OBSERVED = len(METRICS) + 1
 
 
 class _Agent:
@@ -71,8 +83,9 @@ class Capacity(gymnasium.Env[Floats32, int]):
         return self._observation(), charged_before - self._charged, episode.is_over, False, info
 
     def _observation(self) -> Floats32:
-        *metrics, arrived_work = self._episode.pool[1:]
-        return np.array([*metrics, sum(arrived_work.tolist())], np.float32)
+        pool = self._episode.pool
+        metrics = (getattr(pool, name) for name in METRICS)
+        return np.array([*metrics, sum(pool.arrived_work.tolist())], np.float32)
 
     def _totals(self) -> Info:
         outcome = self._episode.outcome()
