@@ -115,7 +115,7 @@ def test_another_replicas_mode_holds_at_once_and_its_policy_once_loaded(slow):
 def test_naming_a_model_again_reads_it_anew_and_a_bad_file_leaves_the_old_one(tmp_path):
     path = shutil.copy(SHIPPED, tmp_path / "model.safetensors")
     daemon = Daemon(DaemonConfig(f"decima:{path}", policy_budget_s=600))
-    digest = load_policy("decima").digest
+    digest = load_policy(f"decima:{SHIPPED}").digest
     old = {"policy": f"decima:{path}", "digest": digest, "feature_version": str(FEATURE_VERSION)}
     path.write_bytes(b"half a file")
 
