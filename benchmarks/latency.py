@@ -68,9 +68,7 @@ def calls(active: int) -> Iterator[list[pb.Event]]:
         yield events
 
 
-def sync_times_s(
-    client: Client, policy: str, active: int, count: int, gap_s: float = 0.0
-) -> list[float]:
+def sync_times_s(client: Client, policy: str, active: int, count: int) -> list[float]:
     times_s = []
     for sequence, events in enumerate(itertools.islice(calls(active), 1 + count)):
         request = pb.SyncRequest(
@@ -85,8 +83,6 @@ def sync_times_s(
         times_s.append(time.perf_counter() - started_s)
         if (plan.policy, len(plan.jobs)) != (policy, active):
             sys.exit(f"{plan.policy} answered with a plan for {len(plan.jobs)} jobs")
-        if gap_s:
-            time.sleep(gap_s)
     return times_s[1:]
 
 
