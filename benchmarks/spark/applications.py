@@ -58,17 +58,15 @@ class Site(NamedTuple):
     watchdog: Sequence[object] = ()
 
 
-def applications(seed: int, arm: str) -> list[Application]:
-    """With the daemon to be killed, the long one is cut to a third."""
+def applications(seed: int) -> list[Application]:
     rng = random.Random(seed)
 
     def draw(name: str, arrival_s: float, *tasks: int) -> Application:
         stages = ([TASK_S * rng.uniform(0.75, 1.25) for _ in range(count)] for count in tasks)
         return Application(name, arrival_s, *stages)
 
-    gap_s = 20 if arm == KILLED else 60
-    shorts = [draw(f"short-{n}", 30 + n * gap_s + rng.uniform(0, 10), 8, 8) for n in range(3)]
-    return [draw("long", 0.0, 16, 256 if arm == KILLED else 784), *shorts]
+    shorts = [draw(f"short-{n}", 30 + n * 60 + rng.uniform(0, 10), 8, 8) for n in range(3)]
+    return [draw("long", 0.0, 16, 784), *shorts]
 
 
 @contextlib.contextmanager
@@ -104,7 +102,7 @@ def warm_up(driver: Driver) -> None:
 
 def run(site: Site, drivers: Sequence[Driver], arm: str, seed: int, out: Path) -> dict[str, Any]:
     """Times run from the creation of an application's context to its result."""
-    apps, is_planned = applications(seed, arm), arm in (PLANNED, KILLED)
+    apps, is_planned = applications(seed), arm in (PLANNED, KILLED)
     conf = TUNED | sharing.dynamic_allocation(EXECUTOR_CORES, out / "logs")
 
     def submit(driver: Driver, app: Application) -> dict[str, Any]:
@@ -138,7 +136,7 @@ def run(site: Site, drivers: Sequence[Driver], arm: str, seed: int, out: Path) -
         start_s, threads = time.time(), ThreadPoolExecutor(len(apps))
         results = threads.map(submit, drivers, apps)
         if arm == KILLED:
-            time.sleep(apps[2].arrival_s + 4)
+            time.sleep(apps[2].arrival_s + 4)  # An executor is then on its way out.
             daemon.kill()
             if site.watchdog:
                 watchdog = stack.enter_context(
@@ -151,7 +149,7 @@ def run(site: Site, drivers: Sequence[Driver], arm: str, seed: int, out: Path) -
 def predicted_s(arm: str, seed: int, move_delay_s: float) -> list[float]:
     """Each application's JCT, if a slot takes this long to move."""
     jobs = []
-    for app in applications(seed, arm):
+    for app in applications(seed):
         maps = Stage("map", TASK_S, len(app.map_s), recorded_s=app.map_s)
         reducers = Stage("reduce", TASK_S, len(app.reduce_s), ("map",), recorded_s=app.reduce_s)
         cap = CORES - EXECUTOR_CORES if arm == CAPPED and not jobs else 0

@@ -158,12 +158,12 @@ class Reclaimer:
 
     def _may_take(self, row: int) -> bool:
         application = self._applications.get(row)
-        return not (application and (application.has_just_given or self._ends_soon(row)))
+        # An executor should work for at least as long as it took to come.
+        return not (application and (application.has_just_given or self._ends_within(row, moves=2)))
 
-    def _ends_soon(self, row: int) -> bool:
-        """Before an executor could be moved."""
+    def _ends_within(self, row: int, moves: int) -> bool:
         application = self._applications[row]
-        return bool(application.work_s < self._room.running[row] * application.move_s)
+        return bool(application.work_s < self._room.running[row] * moves * application.move_s)
 
     def _yields(self, donor: int, row: int) -> bool:
         """Whether the plan would rather the job had the room than that the donor kept it.
@@ -175,7 +175,7 @@ class Reclaimer:
         if donor == row or count <= max(1, application.report.least_executors):
             return False
         is_spare = count > application.needed
-        if not is_spare and (self._ends_soon(donor) or theirs["tier"] < ours["tier"]):
+        if not is_spare and (self._ends_within(donor, moves=1) or theirs["tier"] < ours["tier"]):
             return False
         if (queue := self._queues[donor]) != self._queues[row]:
             return bool((self._room.shares[queue] > self._plan.queue_shares[queue]).any())

@@ -63,13 +63,15 @@ def test_nothing_moves_for_a_small_gain(master, own, rival):
     assert master.sync("first", own, FOUR_BUSY, any_width=True)[0] == []
 
 
-@pytest.mark.parametrize(("waited_s", "given"), [(0, 1), (50, 0)])
-def test_no_second_executor_is_taken_that_would_come_too_late(master, waited_s, given):
+@pytest.mark.parametrize(("waited_s", "given"), [(0, 1), (20, 0)])
+def test_no_second_executor_is_taken_that_would_work_for_less_than_its_move(
+    master, waited_s, given
+):
     three = {"1": 1, "2": 1, "3": 1}
-    master.sync("short", 2, any_width=True)
+    master.sync("short", 3, any_width=True)
     master.now_s += waited_s
-    master.sync("short", 2, any_width=True)
-    master.sync("short", 2, {"1": 1}, any_width=True)
+    master.sync("short", 3, any_width=True)
+    master.sync("short", 3, {"1": 1}, any_width=True)
     assert len(master.sync("long", 400, three)[0]) == given
 
 
