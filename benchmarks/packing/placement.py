@@ -12,7 +12,7 @@ from schedd.policies.registry import load_policy
 from schedd.policies.simulation import run
 from schedd.sim.cluster import Cluster, NodeGroup
 from schedd.sim.engine import Knowledge, World, new_world, pack
-from schedd.sim.generators.pods import Kind, generate, sized
+from schedd.sim.generators.pods import PodKind, generate, sized
 
 LOADS = 0.6, 0.9, 1.2
 STRANDED_AT_LOAD = 0.9
@@ -22,16 +22,16 @@ GENERAL, COMPUTE, ROOMY = sized(40, 160), sized(72, 144), sized(24, 384)
 FOUR_GPUS, EIGHT_GPUS = sized(40, 240, 4), sized(112, 896, 8)
 
 ORDINARY = [
-    Kind(sized(2, 8), tasks=10, duration_s=60, weight=10),
-    Kind(sized(8, 12), tasks=5, duration_s=90, weight=5),
-    Kind(sized(3, 56), tasks=4, duration_s=120, weight=3),
-    Kind(sized(30, 120), tasks=1, duration_s=200, weight=1.5),
+    PodKind(sized(2, 8), tasks=10, duration_s=60, weight=10),
+    PodKind(sized(8, 12), tasks=5, duration_s=90, weight=5),
+    PodKind(sized(3, 56), tasks=4, duration_s=120, weight=3),
+    PodKind(sized(30, 120), tasks=1, duration_s=200, weight=1.5),
 ]
 ON_GPUS = [
-    Kind(sized(6, 40, 1), tasks=2, duration_s=120, weight=3),
-    Kind(sized(24, 48, 1), tasks=1, duration_s=120, weight=1),
-    Kind(sized(28, 200, 4), tasks=1, duration_s=240, weight=0.6),
-    Kind(sized(80, 640, 8), tasks=1, duration_s=300, weight=0.1),
+    PodKind(sized(6, 40, 1), tasks=2, duration_s=120, weight=3),
+    PodKind(sized(24, 48, 1), tasks=1, duration_s=120, weight=1),
+    PodKind(sized(28, 200, 4), tasks=1, duration_s=240, weight=0.6),
+    PodKind(sized(80, 640, 8), tasks=1, duration_s=300, weight=0.1),
 ]
 MOSTLY_ON_GPUS = ORDINARY + [kind._replace(weight=8 * kind.weight) for kind in ON_GPUS]
 
