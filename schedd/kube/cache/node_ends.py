@@ -13,6 +13,7 @@ from schedd.sim.compiled import Floats
 from schedd.sim.placer import LEAST_LEFT
 
 _GO_WITH_THEIR_NODE = ("DaemonSet", "Node")
+_CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 
 
 class NodeEnds:
@@ -43,12 +44,14 @@ class NodeEnds:
         return self.left_s(math.inf) > 0
 
     def to_release(self, keep: int, now_s: float) -> list[str]:
-        """Of the nodes that take pods, those that should be empty soonest, if they ever should."""
+        """Of the healthy workers, those that should be empty soonest, if they ever should."""
         nodes = self._ledger.usage.nodes
-        if (surplus := nodes.schedulable.sum() - keep) <= 0:
+        is_worker = np.array([_CONTROL_PLANE not in each.labels for each in nodes.infos], bool)
+        workers = nodes.schedulable & is_worker
+        if (surplus := workers.sum() - keep) <= 0:
             return []
         left_s = self.left_s(now_s)
-        may_go = nodes.schedulable & (left_s < math.inf)
+        may_go = workers & (left_s < math.inf)
         in_order = [nodes.names[each] for each in left_s.argsort(kind="stable") if may_go[each]]
         return in_order[:surplus]
 

@@ -3,7 +3,7 @@
 import pytest
 
 from schedd.kube.sync.pool_state import correct_pool_state
-from testbed.kube.objects import pod
+from testbed.kube.objects import node, pod
 from tests.kube.model import Model
 from tests.kube.sync.test_pool_state import REPORTED
 
@@ -26,15 +26,15 @@ def two_busy_nodes(placement="by-end"):
     return model
 
 
-def foreign(model, name, node, **metadata):
+def foreign(model, name, on_node, **metadata):
     manifest = pod(name, 0.1)
     manifest["spec"]["restartPolicy"] = "Always"
     manifest["metadata"] |= metadata
-    model.create_running(manifest, node, ours=False)
+    model.create_running(manifest, on_node, ours=False)
 
 
 @pytest.mark.parametrize(
-    ("placement", "duration_s", "node"),
+    ("placement", "duration_s", "name"),
     [
         ("by-end", 2000, "node-1"),
         ("by-end", 9000, "node-1"),
@@ -43,8 +43,8 @@ def foreign(model, name, node, **metadata):
         ("best-fit", 2000, "node-0"),
     ],
 )
-def test_a_pod_keeps_off_a_node_that_it_would_outlast(placement, duration_s, node):
-    assert start(two_busy_nodes(placement), "new", 1, duration_s) == node
+def test_a_pod_keeps_off_a_node_that_it_would_outlast(placement, duration_s, name):
+    assert start(two_busy_nodes(placement), "new", 1, duration_s) == name
 
 
 def test_a_pod_that_overruns_is_expected_to_go_on():
@@ -78,3 +78,13 @@ def test_a_service_keeps_its_node_and_a_daemon_set_does_not():
     assert correct_pool_state(model.cluster, REPORTED).occupied == 2
     model.delete("database")
     assert "node-0" in model.cluster.node_ends.to_release(0, model.now_s)
+
+
+def test_a_control_plane_node_is_neither_named_nor_counted():
+    model, role = two_busy_nodes(), "node-role.kubernetes.io/control-plane"
+    model.add_node(
+        node("control", labels={role: ""}, taints=[{"key": role, "effect": "NoSchedule"}])
+    )
+    foreign(model, "etcd", "control", ownerReferences=[{"kind": "Node"}])
+
+    assert model.cluster.node_ends.to_release(2, model.now_s) == ["node-2"]
