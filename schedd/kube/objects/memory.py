@@ -18,10 +18,17 @@ class MemoryRange(NamedTuple):
     """Of a limit to its request."""
 
     def floor_of(self, container: Json) -> float:
+        return max(self.least, self._least_by_ratio(container.get("resources", {})))
+
+    def allows_lowering(self, pod: Json) -> bool:
+        """Not if one container is past the ratio, and the others' requests make up for it."""
+        resources = (each.get("resources", {}) for each in _containers(pod))
+        return all(self._least_by_ratio(r) <= read_requests(r)["memory"] for r in resources)
+
+    def _least_by_ratio(self, resources: Json) -> float:
         if self.most_ratio == math.inf:
-            return self.least
-        limit = read_amounts(container["resources"].get("limits", {})).get("memory", math.inf)
-        return max(self.least, limit / self.most_ratio)
+            return 0.0
+        return read_amounts(resources.get("limits", {})).get("memory", math.inf) / self.most_ratio
 
 
 def read_memory_range(limit_range: Json) -> MemoryRange:
@@ -35,8 +42,7 @@ def read_memory_range(limit_range: Json) -> MemoryRange:
 
 def may_be_lowered(pod: Json) -> bool:
     """Not if it is Guaranteed, has a budget as a whole, reads its request, or was lowered."""
-    spec = pod["spec"]
-    containers = [*spec["containers"], *spec.get("initContainers", ())]
+    spec, containers = pod["spec"], _containers(pod)
     readers = [spec.get("volumes"), *(each.get("env") for each in containers)]
     return not (
         all(_is_guaranteed(each.get("resources", {})) for each in containers)
@@ -56,6 +62,10 @@ def was_killed(pod: Json) -> bool:
         or any(each.get("reason") in _EVICTIONS for each in status.get("conditions", ()))
         or any(each.get("terminated", {}).get("reason") == "OOMKilled" for each in states)
     )
+
+
+def _containers(pod: Json) -> list[Json]:
+    return [*pod["spec"]["containers"], *pod["spec"].get("initContainers", ())]
 
 
 def _is_guaranteed(resources: Json) -> bool:

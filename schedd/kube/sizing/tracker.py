@@ -67,6 +67,8 @@ class UsageTracker:
         is_informed = now_s < self._read_s + STALE_AFTER * self._interval_s
         if not (terms.is_sized and is_informed and may_be_lowered(pod)):
             return {}
+        if not all(bounds.allows_lowering(pod) for bounds in terms.memory_ranges.values()):
+            return {}
         specs, lowered = {each["name"]: each for each in pod["spec"]["containers"]}, {}
         for each in self._containers_of(namespace, pod):
             floors = (bounds.floor_of(specs[each.name]) for bounds in terms.memory_ranges.values())
@@ -134,7 +136,7 @@ class UsageTracker:
 
     def _set_back(self, task: Task, container: _Container, at_s: float, reason: str) -> None:
         setback = Setback(container.stage, container.requested, at_s)
-        if self._advice.is_sized(container.stage, container.requested, self._now_s()):
+        if self._advice.is_sized(container.stage, container.requested, at_s):
             self._metrics.sizing_setbacks.labels(reason).inc()
         self._advice.learn(setback)
         self._store(f"{task.pod.uid}/{container.name}/{reason}", setback)

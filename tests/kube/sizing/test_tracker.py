@@ -185,6 +185,18 @@ def test_the_operators_bounds_and_limit_ranges_hold(tmp_path, bounds, terms, req
     assert model.next_request() == request_
 
 
+@pytest.mark.parametrize("place", ["containers", "initContainers"])
+def test_a_pod_that_keeps_to_a_ratio_only_as_a_whole_is_left_alone(trained, place):
+    terms = {"type": "Pod", "maxLimitRequestRatio": {"memory": "2"}}
+    limit_range = {"metadata": {"uid": "r", "namespace": "team"}, "spec": {"limits": [terms]}}
+    trained.cluster.tracker.namespaces.set_limit_range(limit_range)
+    uneven, limit = trained.next_pod(), {"containers": "2Gi", "initContainers": "6Gi"}[place]
+    resources = {"requests": {"memory": "128Mi"}, "limits": {"memory": limit}}
+    uneven["spec"].setdefault(place, []).append({"name": "other", "resources": resources})
+
+    assert (trained.next_request(), trained.next_request(uneven)) == ("2112Mi", OWN)
+
+
 @pytest.mark.parametrize(
     "status",
     [
@@ -206,6 +218,18 @@ def test_a_killed_pod_sets_its_stage_back_for_a_day_even_across_a_restart(traine
     trained.wait(SETBACK_S)
     trained.read(None)
     assert trained.next_request() == LOWERED
+
+
+def test_a_killed_pod_counts_once_however_long_it_is_kept(trained):
+    name, evicted = trained.start(), {"phase": "Failed", "reason": "Evicted"}
+    trained.change(name, status=evicted)
+    trained.wait(SETBACK_S)
+    trained.run_pods()
+    trained.change(name, status=evicted)
+
+    assert trained.next_request() == LOWERED
+    setbacks = "schedd_kubernetes_sizing_setbacks_total"
+    assert trained.registry.get_sample_value(setbacks, {"reason": "killed"}) == 1
 
 
 def test_an_overrun_sets_it_back_while_the_pod_runs_and_the_new_peak_is_learned(trained):
