@@ -10,7 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from schedd.sim.traces.spark.usage import MIB, Run, Settings, StageUse
+from schedd.sim.limits import MIB
+from schedd.sim.traces.spark.usage import Run, Settings, StageUse
 
 SLOWDOWN = 1.1
 """The most that JCT may be, over that with the first settings. Steps aim at half the allowance."""

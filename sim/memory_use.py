@@ -8,7 +8,7 @@ class MemoryUse(NamedTuple):
     """Of one task that succeeded. Amounts are in bytes."""
 
     stage: str
-    """Equal for tasks that do the same thing. Its last part, after any colon, names the program."""
+    """Equal for tasks that do the same thing."""
     submit_s: float
     start_s: float
     end_s: float

@@ -48,9 +48,12 @@ def print_next_settings(logs: Path, as_json: bool) -> None:
 def conf_of(settings: Settings, first: Run) -> dict[str, str]:
     """As Spark's properties, for the cluster manager on which the first run was."""
     executors, memory_mib, partitions = settings
+    heap = {"spark.executor.memory": f"{memory_mib}m"}
+    if first.failed:  # No run has succeeded, and this one may never have had all its executors.
+        return heap
     given = {key: (value or "").strip().lower() for key, value in first.properties.items()}
     is_standalone = given.get("spark.master", "").startswith(("spark:", "local-cluster"))
-    conf: dict[str, object] = {"spark.executor.memory": f"{memory_mib}m"}
+    conf: dict[str, object] = {**heap}
     if given.get("spark.sql.shuffle.partitions") != "auto":
         conf["spark.sql.shuffle.partitions"] = partitions
 

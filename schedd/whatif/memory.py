@@ -44,10 +44,11 @@ class Comparison:
     @property
     def assumptions(self) -> list[str]:
         cpus, memory = (self._nodes.resources.get(name, 0) for name in ("cpu", "memory"))
+        mib = math.ceil(memory / MIB)  # Or the largest task would not fit, given this as a flag.
         return [
             f"JCT and nodes are simulated: each of {len(self._as_requested):,} tasks is a job, "
             "with the request that it would have had when it really started.",
-            f"The cluster is --nodes {self._nodes.count}:cpu={cpus:g},memory={memory / MIB:.0f}Mi.",
+            f"The cluster is --nodes {self._nodes.count}:cpu={cpus:g},memory={mib}Mi.",
         ]
 
     def result(self, policy: str) -> dict[str, Any]:

@@ -59,8 +59,9 @@ def read_memory_trace(path: Path, columns: str | None = None) -> MemoryTrace:
             if table and sacct.is_header(set(table.keys)):
                 return sacct.read_memory(table)
         raise InputError(
-            "it does not say what memory tasks used; give a Nextflow trace, the daemon's history, "
-            f"or the table that this prints: {sacct.MEMORY_COMMAND}"
+            "it does not say what memory tasks used; give Spark event logs as Spark wrote them, a "
+            "Nextflow trace, the daemon's history, or the table that this prints: "
+            + sacct.MEMORY_COMMAND
         )
 
 

@@ -63,8 +63,11 @@ def read(table: Table) -> Workload:
 
 def read_memory(table: Table) -> MemoryTrace:
     rows, tasks = Rows(table, _MEMORY_COLUMNS, ("name", "tag")), []
-    if not rows.has(*_MEMORY_NEEDS):
-        raise InputError("it needs start, realtime, memory and peak_rss; add them to trace.fields")
+    if not (rows.has(*_MEMORY_NEEDS) and (rows.has("process") or rows.has("name"))):
+        raise InputError(
+            "it needs process or name, start, realtime, memory and peak_rss; "
+            "add them to trace.fields"
+        )
     for number, row in enumerate(rows, 1):
         if row.get("status", "COMPLETED").upper() != "COMPLETED":
             rows.skipped["task that did not complete in this run"] += 1

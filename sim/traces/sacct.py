@@ -84,7 +84,18 @@ _MEMORY_COLUMNS = {
     "peak": Column(SIZE, ("maxrss",)),
     "tasks": Column(Kind(_read_cpus, COUNT.expected), ("ntasks",)),
     "nodes": Column(Kind(_read_cpus, COUNT.expected), ("nnodes", "allocnodes")),
+    "slots": Column(Kind(_read_cpus, COUNT.expected), _CPU_KEYS),
 }
+_MEMORY_NEEDS = {
+    "name": "JobName",
+    "start": "Start",
+    "end": "End",
+    "slots": "NCPUS",
+    "tasks": "NTasks",
+    "request": "ReqMem",
+    "peak": "MaxRSS",
+}
+_CUT_SHORT = "JobID is cut short; run sacct with --parsable2"
 KEYS = keys_of(_COLUMNS.values())
 
 
@@ -108,12 +119,14 @@ def read(table: Table) -> Workload:
 def read_memory(table: Table) -> MemoryTrace:
     """A job's peak is that of its largest step, as if every task of it used its `MaxRSS`."""
     rows = Rows(table, _COLUMNS | _MEMORY_COLUMNS, _FREE_TEXT)
-    if not rows.has("request", "peak", "start", "end"):
-        raise InputError(f"it needs ReqMem, MaxRSS, Start and End; get them with: {MEMORY_COMMAND}")
+    if missing := [title for name, title in _MEMORY_NEEDS.items() if not rows.has(name)]:
+        raise InputError(f"it needs {', '.join(missing)}; get them with: {MEMORY_COMMAND}")
     jobs: dict[str, Row] = {}
     peaks: defaultdict[str, float] = defaultdict(float)
     for row in rows:
         job, _, step = row["id"].partition(".")
+        if job.endswith("+"):
+            raise InputError(f"line {rows.line}: {_CUT_SHORT}")
         job = f"{row.get('cluster')}/{job}"
         peaks[job] = max(peaks[job], row.get("peak", 0.0) * (row.get("tasks") or 1))
         if not step:
@@ -145,7 +158,7 @@ def _without_steps(rows: Rows) -> Iterator[Row]:
         elif "." in row["id"] or row.get("name") in _STEP_NAMES or only_of_jobs - row.keys():
             rows.skipped["job step"] += 1
         else:
-            raise InputError(f"line {rows.line}: JobID is cut short; run sacct with --parsable2")
+            raise InputError(f"line {rows.line}: {_CUT_SHORT}")
     if rows.skipped["job step"] and not has_jobs:
         raise InputError("every JobID has a point, as a step's does; a job's is as 17, not 17.0")
 

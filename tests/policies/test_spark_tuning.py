@@ -7,7 +7,8 @@ from dataclasses import replace
 import pytest
 
 from schedd.policies.spark_tuning import SLOWDOWN, needed_mib, predicted_s, recommend
-from schedd.sim.traces.spark.usage import MIB, Run, Settings, StageUse
+from schedd.sim.limits import MIB
+from schedd.sim.traces.spark.usage import Run, Settings, StageUse
 
 START = Settings(executors=16, memory_mib=16384, partitions=64)
 

@@ -10,10 +10,9 @@ from typing import Annotated, NamedTuple
 import msgspec
 
 from schedd.sim.errors import InputError, located
+from schedd.sim.limits import MIB
 from schedd.sim.traces.spark import events
 from schedd.sim.traces.spark.files import Log, find_logs, read_events
-
-MIB = 2**20
 
 _Amount = Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
 _Peak = Annotated[int, msgspec.Meta(lt=2**62)]
@@ -182,6 +181,9 @@ def _read_run(log: Log, skipped: Counter[str]) -> Run | None:
     if not most_executors:
         skipped["application that had no executors, as in local mode"] += 1
         return None
+    if not run.properties:
+        skipped["log with no Spark properties"] += 1
+        return None
     _configure(run, most_executors)
     executor_s += sum(max(0.0, last_s - since_s) for since_s in added_s.values())
     run.duration_s = last_s - run.started_s
@@ -216,9 +218,9 @@ def _add_peaks(run: Run, peaks: _Peaks) -> None:
 
 
 def _configure(run: Run, most_executors: int) -> None:
-    def number(key: str, default: float) -> float:
+    def number(key: str, default: float, may_be_zero: bool = False) -> float:
         text = (run.properties.get(key) or f"{default:f}").strip()
-        if not (re.fullmatch(r"[0-9]{0,9}\.?[0-9]{1,20}", text) and float(text)):
+        if not (re.fullmatch(r"[0-9]{0,9}\.?[0-9]{1,20}", text) and (float(text) or may_be_zero)):
             raise InputError(f"{key} must be a positive number, not {text!r:.40}")
         return float(text)
 
@@ -231,5 +233,7 @@ def _configure(run: Run, most_executors: int) -> None:
     run.settings = Settings(most_executors, max(1, memory_mib), partitions)
     run.slots = max(1, int(run.cores / number("spark.task.cpus", 1)))
     run.memory_fraction = number("spark.memory.fraction", 0.6)
-    on_kubernetes = number("spark.kubernetes.memoryOverheadFactor", 0.1)
-    run.overhead_factor = number("spark.executor.memoryOverheadFactor", on_kubernetes)
+    on_kubernetes = number("spark.kubernetes.memoryOverheadFactor", 0.1, may_be_zero=True)
+    run.overhead_factor = number(
+        "spark.executor.memoryOverheadFactor", on_kubernetes, may_be_zero=True
+    )

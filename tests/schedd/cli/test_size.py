@@ -38,9 +38,10 @@ def test_it_says_what_to_request_and_what_that_saves(trace):
 
 
 def test_the_table_names_the_cluster_that_it_assumed(trace):
-    printed = run(trace, "--policy", "max")
+    printed, nodes = run(trace, "--policy", "max"), "4:cpu=1,memory=7630Mi"
 
-    assert "--nodes 4:cpu=1,memory=7629Mi" in printed.stderr
+    assert f"--nodes {nodes}" in printed.stderr
+    assert run(trace, "--policy", "max", "--nodes", nodes).stdout == printed.stdout
     assert printed.stdout.splitlines()[-1].split() == ["[red]SORT", "24", "8", "2", "2.3"]
 
 

@@ -118,6 +118,29 @@ def test_what_went_wrong_decides_the_heap(tmp_path, event, memory):
     assert row["conf"]["spark.executor.memory"] == memory
 
 
+def test_a_run_that_broke_off_does_not_say_how_many_executors_it_needs(tmp_path):
+    conf = {"spark.dynamicAllocation.enabled": "true", "spark.dynamicAllocation.maxExecutors": "50"}
+    ran_out = task_end(Reason="ExceptionFailure", **{"Class Name": "OutOfMemoryError"})
+    (row,) = applications(write_run(tmp_path / "log", conf, ran_out, ends=False))
+
+    assert row["conf"] == {"spark.executor.memory": "30720m"}
+
+
+def test_a_log_that_has_lost_its_settings_is_not_taken_to_have_the_defaults(tmp_path):
+    log = write_run(tmp_path / "log", {})
+    log.write_text(log.read_text().replace('"20g"', "20g"))
+
+    with pytest.raises(InputError, match="log with no Spark properties"):
+        size(log)
+
+
+def test_kubernetes_may_be_given_no_overhead_factor(tmp_path):
+    conf = {"spark.kubernetes.memoryOverheadFactor": "0"}
+    (row,) = applications(write_run(tmp_path / "log", conf))
+
+    assert "spark.executor.memoryOverhead" not in row["conf"]
+
+
 def test_what_cannot_be_tuned_is_refused_with_the_cause(tmp_path):
     bad = write_run(tmp_path / "log", {"spark.executor.memory": "lots"})
 

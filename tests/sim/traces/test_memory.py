@@ -51,9 +51,13 @@ def test_sacct_takes_the_largest_step_of_a_job_on_one_node(read, request_):
     ("text", "message"),
     [
         ("task_id,hash,realtime\n1,a,5s\n", "add them to trace.fields"),
+        (NEXTFLOW.replace("name", "hash") + "1,a,COMPLETED,1,1,1,2,1s,2 GB,1 GB\n", "or name"),
+        (SACCT.replace("JobName", "Comment"), "it needs JobName;"),
+        (SACCT.replace("NTasks", "Priority"), "it needs NTasks;"),
+        (SACCT.format(request="8G").replace("1.batch", "1234567_+"), "line 3: JobID is cut short"),
         ("JobID|Start|End\n1|5|9\n", "get them with: sacct"),
         ("name,arrival,duration\na,0,5\n", "does not say what memory"),
-        ("", "does not say what memory"),
+        ("", "give Spark event logs"),
         (NEXTFLOW + "1,A,COMPLETED,1,1,1,2,1s,lots,1 GB\n", "line 2: memory is 'lots'"),
     ],
 )
