@@ -23,11 +23,15 @@ from schedd.history.rows import Origin, Record, Setup, StageTimes
 from schedd.policies import weights
 from schedd.policies.training import checkpoint
 from schedd.policies.training.checkpoint import Checkpoint
+from schedd.policies.training.decima import datasets
+from schedd.policies.training.decima.rollouts import Objective
+from schedd.policies.training.decima.train import TrainConfig
 from schedd.policies.training.evolution import Evolution
 from schedd.security import tokens
 from schedd.security.tokens import Grant, Role
 from schedd.settings import ClusterSetting, SettingsStore
 from schedd.sim.cluster import Cluster, NodeGroup, Resize
+from schedd.sim.engine import Knowledge, pack
 from schedd.sim.memory_use import MemoryUse
 from schedd.sim.periods import Trial
 from schedd.sim.queue_rules import NamespacedJob
@@ -249,6 +253,22 @@ def test_a_checkpoint():
     assert (run.steps, run.spent_s, run.validations) == (20, 1.5, [(0, 1.25), (10, 0.75)])
 
 
+def test_a_checkpoint_of_decima_still_knows_its_data():
+    """The first release stored this recipe. A run with any other is not resumed."""
+    workload = read_workload(FIXTURES / "workload-1.yaml")
+
+    def recipe(**changes):
+        jobs = [dataclasses.replace(job, **changes) for job in workload.jobs]
+        packed = pack(dataclasses.replace(workload, jobs=jobs), workload.cluster)
+        splits = datasets.of_jobs(packed, Knowledge.EXACT, 0)
+        return TrainConfig(splits, start, Objective.JCT, 0).recipe
+
+    start = MODELS["decima-1.2.safetensors"].load(FIXTURES / "decima-1.2.safetensors")
+    stored = {"course": "e36062dc733a", "start": "c9e0e2a71e09", "objective": "jct", "seed": 0}
+    assert recipe() == stored
+    assert stored not in (recipe(priority=7), recipe(deadline_s=60))
+
+
 def test_settings():
     found = SettingsStore(ClusterSetting("off", "srpt"), FIXTURES / "settings-1.json")
 
@@ -304,6 +324,12 @@ def test_tokens():
         Grant("etl", Role.TENANT, "a" * 64, datetime(2030, 1, 2, 3, 4, 5, tzinfo=UTC)),
         Grant("prometheus", Role.READER, "b" * 64),
         Grant("ada", Role.OPERATOR, "c" * 64),
+    ]
+
+
+def test_tokens_with_namespaces():
+    assert list(tokens.read_grants(FIXTURES / "tokens-1-namespaces.toml").values()) == [
+        Grant("etl", Role.TENANT, "a" * 64, namespaces=frozenset({"etl", "etl-test"}))
     ]
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from schedd.policies.builtin import load_builtin
 from schedd.policies.estimation.memory import new_memory
 from schedd.policies.simulation import simulate
+from schedd.policies.training.decima.digest import digest_of_data
 from schedd.policies.training.decima.episodes import (
     CLUSTERS,
     EpisodeSpec,
@@ -58,7 +59,7 @@ def of_jobs(packed: PackedWorkload, knowledge: Knowledge, seed: int) -> Splits:
     training, validation, held_out = (
         partial(_fresh_arrivals, jobs, purpose) for purpose in Purpose
     )
-    return Splits(_digest(packed, knowledge), training, validation, held_out, RUNS, RUNS)
+    return Splits(digest_of_data(packed, knowledge), training, validation, held_out, RUNS, RUNS)
 
 
 def of_trace(packed: PackedWorkload, knowledge: Knowledge, seed: int) -> Splits:
@@ -71,7 +72,7 @@ def of_trace(packed: PackedWorkload, knowledge: Knowledge, seed: int) -> Splits:
         part = packed._replace(arrivals=packed.arrivals[first:end])
         training.append(partial(_window, stretch._replace(packed=part), length))
     return Splits(
-        name=_digest(packed, knowledge),
+        name=digest_of_data(packed, knowledge),
         training=partial(_in_turn, training),
         validation=partial(_window, validation, length),
         held_out=partial(_window, held_out, len(held_out.packed.arrivals)),
@@ -145,12 +146,3 @@ def _remember(episode: EpisodeSpec) -> None:
     packed, knowledge, seed, memory = episode
     if knowledge >= Knowledge.DECLARED:
         simulate(packed, load_builtin("srpt"), knowledge=knowledge, seed=seed, memory=memory)
-
-
-def _digest(packed: PackedWorkload, knowledge: Knowledge) -> str:
-    digest = hashlib.sha256(knowledge.name.encode())
-    for part in map(np.asarray, packed):
-        # Column by column, since the padding in a record holds anything.
-        for column in [part[name] for name in part.dtype.names] if part.dtype.names else [part]:
-            digest.update(column.tobytes())
-    return digest.hexdigest()[:12]
