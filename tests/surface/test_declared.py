@@ -21,6 +21,7 @@ from schedd.kube.objects import names
 from schedd.policies import registry
 from schedd.policies.capacity import registry as capacity_catalog
 from schedd.policies.capacity.config import CapacityConfig
+from schedd.report import export
 from schedd.runtime import logs
 from schedd.v1 import scheduler_pb2 as pb
 from testbed.support import ROOT
@@ -127,6 +128,8 @@ def chart(name="values", schema=None):
     yield from (f"{name} takes {json.dumps(choice)}" for choice in schema.get("enum", ()))
     for key, value in schema.get("properties", {}).items():
         yield from chart(f"{name}.{key}", value)
+    if isinstance(schema.get("additionalProperties"), dict):
+        yield from chart(f"{name}.*", schema["additionalProperties"])
     if schema.get("items"):
         yield from chart(f"{name}[]", schema["items"])
 
@@ -135,6 +138,7 @@ def other_names():
     yield from (f"policy {name}" for name in registry.NAMES)
     yield from (f"capacity policy {name}" for name in capacity_catalog.NAMES)
     yield from (f"log key {name}" for name in logs.FIELDS)
+    yield from (f"csv column {name} at {place}" for place, name in enumerate(export.COLUMNS))
     alerts = (ROOT / "helm/schedd/files/alerts.yaml").read_text()
     yield from (f"alert {name}" for name in re.findall(r"alert: (\w+)", alerts))
     for name in vars(names).values():
