@@ -96,6 +96,11 @@ class ClusterState:
         return bool(self._jobs or self.ended)
 
     @property
+    def can_run_tasks(self) -> bool:
+        """Whether it has nodes, or may get some."""
+        return self._elastic or any(self._capacity.values())
+
+    @property
     def is_replay(self) -> bool:
         return self.source == pb.SOURCE_REPLAY
 

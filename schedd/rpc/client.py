@@ -139,6 +139,8 @@ class Client:
         policy: str = "",
     ) -> pb.RouteJobResponse:
         """Which of these clusters or groups should take the job. Submit it there, by this name."""
+        if isinstance(clusters, str):
+            raise InputError(f"clusters must be a list of names, such as [{clusters!r}]")
         request = pb.RouteJobRequest(
             job=job, clusters=clusters, kind=kind, work_s=work_s, path_s=path_s, policy=policy
         )

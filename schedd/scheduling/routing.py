@@ -47,6 +47,15 @@ class _Traffic:
     arrived: dict[str, _Sent] = field(default_factory=dict)
     """By the job's id."""
 
+    def forget_lost(self, cluster: str) -> None:
+        coming, lost = self.on_their_way, 0
+        while coming and coming[0].at_s <= time.monotonic() - limits.ON_ITS_WAY.most:
+            coming.popleft()
+            lost += 1
+        if lost:
+            problem = "%d routed jobs were never reported under the names given to RouteJob"
+            _log.warning(problem, lost, extra={"cluster": cluster})
+
 
 class Routing:
     def __init__(self, clusters: ClusterTable) -> None:
@@ -59,16 +68,13 @@ class Routing:
         self, request: pb.RouteJobRequest, call: Call = OWN_WORK
     ) -> pb.RouteJobResponse:
         _check(request)
-        candidates = self._candidates(set(request.clusters))
+        candidates = await self._candidates(set(request.clusters), call)
         tenants = {tenant_of(name) for name in candidates}
         tenant = tenants.pop() if len(tenants) == 1 else ""
         router = self._router_of(tenant, request.policy or DEFAULT_ROUTER)
         if not candidates:
             among = f" among {', '.join(map(repr, request.clusters)):.400}" * bool(request.clusters)
             raise NoClusterError(f"no cluster is connected{among}")
-        for cluster in candidates.values():
-            self._load(cluster)  # The first look at a long backlog is slow.
-            await call.pause()
 
         # There is no pause from here on, so that the next call sees this job on its way.
         masked = without_literals(request.job)
@@ -84,6 +90,7 @@ class Routing:
         if not (traffic := self._traffic.get(cluster)):
             return
         state, arrived = cluster.state, traffic.arrived
+        traffic.forget_lost(cluster.name)
         for job in state.submitted if traffic.on_their_way else ():
             keys = set(map(key_of, (job.id, job.name, *job.aliases)))
             sent = next((each for each in traffic.on_their_way if each.names & keys), None)
@@ -94,32 +101,29 @@ class Routing:
                     del arrived[next(iter(arrived))]
             await call.pause()
         for job, ended_s, outcome in state.ended:
-            if (sent := arrived.pop(job.id, None)) and outcome == pb.OUTCOME_SUCCEEDED:
+            sent = arrived.pop(job.id, None)
+            if sent and outcome == pb.OUTCOME_SUCCEEDED and not job.continuous:
                 sent.router.succeeded(sent.route, Size.of(_as_run(job)), ended_s - job.submitted_s)
                 await call.pause()
 
-    def _candidates(self, names: set[str]) -> dict[str, ConnectedCluster]:
-        heard_since_s = time.monotonic() - limits.ROUTING_SILENCE.most
-        return {
-            each.name: each
-            for each in self._clusters
-            if not names or names & {each.name, each.state.group, tenant_of(each.name)} - {""}
-            if not each.state.is_replay and each.heard_at_s > heard_since_s and each.status
-        }
+    async def _candidates(self, names: set[str], call: Call) -> dict[str, ConnectedCluster]:
+        heard_since_s, candidates = time.monotonic() - limits.ROUTING_SILENCE.most, {}
+        for each in list(self._clusters):
+            state = each.state
+            is_named = not names or names & {each.name, state.group, tenant_of(each.name)} - {""}
+            takes_jobs = state.can_run_tasks and not state.is_replay
+            if is_named and takes_jobs and each.heard_at_s > heard_since_s and each.status:
+                candidates[each.name] = each
+                await call.pause()  # The first look at the status of a long backlog is slow.
+        return candidates
 
     def _load(self, cluster: ConnectedCluster) -> Load:
-        coming = self._traffic.setdefault(cluster, _Traffic()).on_their_way
-        lost = 0
-        while coming and coming[0].at_s <= time.monotonic() - limits.ON_ITS_WAY.most:
-            coming.popleft()
-            lost += 1
-        if lost:
-            problem = "%d routed jobs were never reported under the names given to RouteJob"
-            _log.warning(problem, lost, extra={"cluster": cluster.name})
-        status = cluster.status
+        traffic, status = self._traffic.setdefault(cluster, _Traffic()), cluster.status
         assert status
+        traffic.forget_lost(cluster.name)
         is_first_come = not status.enforced and cluster.state.own_order != "fair"
-        slots, routes = slots_in(status.nodes.capacity), (sent.route for sent in coming)
+        slots = max(slots_in(status.nodes.capacity), limits.LEAST_AMOUNT)
+        routes = (sent.route for sent in traffic.on_their_way)
         return Load.of(cluster.name, slots, status.view.snapshot, routes, is_first_come)
 
 

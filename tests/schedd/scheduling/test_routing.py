@@ -1,11 +1,13 @@
 import asyncio
 import time
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
-from schedd import InputError, limits
+from schedd import Client, InputError, limits
 from schedd.daemon import Daemon, DaemonConfig
+from schedd.scheduling.clusters import ConnectedCluster
 from schedd.scheduling.routing import NoClusterError
 from schedd.v1 import scheduler_pb2 as pb
 from testbed.builders import changes, ended, progressed, stage, submitted, whole_state
@@ -30,9 +32,9 @@ class Clusters:
         request = pb.RouteJobRequest(job=job, **fields)
         return asyncio.run(self.daemon.routing.route(request)).cluster
 
-    def run(self, cluster, jct_s, name="etl", outcome=None):
+    def run(self, cluster, jct_s, name="etl", outcome=None, **fields):
         done = progressed("id", finished=4, finished_work_s=40)
-        job = submitted("id", stage(tasks=4), name=name)
+        job = submitted("id", stage(tasks=4), name=name, **fields)
         self.report(cluster, job, done, ended("id", jct_s, outcome=outcome))
 
 
@@ -69,6 +71,15 @@ def test_a_job_that_never_arrives_stops_counting(clusters, monkeypatch, caplog):
     assert "1 routed jobs were never reported" in caplog.text
 
 
+def test_a_late_job_of_the_same_name_is_not_taken_for_a_lost_one(clusters, monkeypatch, caplog):
+    clusters.route(clusters=["a"])
+
+    later(monkeypatch, limits.ON_ITS_WAY)
+    clusters.run("a", 60)
+
+    assert "1 routed jobs were never reported" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("name", "reported", "outcome", "expected"),
     [
@@ -84,6 +95,14 @@ def test_it_learns_from_the_routed_jobs_that_succeed(clusters, name, reported, o
         clusters.run(cluster, jct_s, reported, outcome)
 
     assert {clusters.route(name), clusters.route(name)} == set(expected or "ab")
+
+
+def test_a_stream_teaches_nothing(clusters):
+    for cluster, jct_s in [("a", 60), ("b", 20)] * 3:
+        clusters.route(clusters=[cluster])
+        clusters.run(cluster, jct_s, continuous=True)
+
+    assert {clusters.route(), clusters.route()} == {"a", "b"}
 
 
 def test_a_routed_job_may_end_with_a_stage_that_needs_nothing_and_never_ran(clusters):
@@ -118,6 +137,45 @@ def test_only_the_named_clusters_that_still_call_take_jobs(clusters, monkeypatch
     assert {clusters.route() for _ in range(4)} == {"a"}
     with pytest.raises(NoClusterError, match="no cluster is connected among 'b'"):
         clusters.route(clusters=["b"])
+
+
+@pytest.mark.parametrize(("elastic", "expected"), [(False, "b"), (True, "a")])
+def test_a_cluster_with_no_slots_takes_jobs_only_if_it_may_grow(clusters, elastic, expected):
+    clusters.sync(whole_state(cluster="a", slots=0, session="new", elastic=elastic))
+    clusters.report("b", submitted("busy"))
+
+    assert clusters.route(policy="least-work") == expected
+
+
+def test_a_routed_job_may_end_on_a_cluster_of_next_to_no_slots(clusters):
+    clusters.sync(whole_state(cluster="c", slots=1e-320, elastic=True))
+    clusters.route(clusters=["c"])
+
+    clusters.sync(changes(2, submitted("etl"), ended("etl", 1), cluster="c"))
+
+    assert clusters.route() == "a"
+
+
+def test_other_calls_have_a_turn_between_the_first_looks_at_two_clusters(clusters, monkeypatch):
+    steps, status = [], ConnectedCluster.status.fget
+
+    def look(cluster):
+        steps.append(cluster.name)
+        return status(cluster)
+
+    async def pause():
+        steps.append("pause")
+
+    monkeypatch.setattr(ConnectedCluster, "status", property(look))
+    request = pb.RouteJobRequest(job="etl")
+    asyncio.run(clusters.daemon.routing.route(request, SimpleNamespace(pause=pause)))
+
+    assert list(dict.fromkeys(steps)) == ["a", "pause", "b"]
+
+
+def test_the_client_does_not_take_a_name_for_a_list_of_its_letters(tmp_path):
+    with Client(f"unix:{tmp_path}/none") as client, pytest.raises(InputError, match="a list"):
+        client.route("etl", clusters="large")
 
 
 @pytest.mark.parametrize(
