@@ -6,11 +6,13 @@ Each argument is a server's `spark.schedd.group` and its address. Each line of t
 query's name, a space and its SQL. Queries start as they are read, and run side by side.
 """
 
+import argparse
 import logging
 import random
 import sys
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 from pyspark.sql import Row
 from pyspark.sql.connect.session import SparkSession
@@ -37,14 +39,33 @@ class Gateway:
         session.addTag(f"schedd.name={name}")  # By this, the daemon knows it when it arrives.
         return group, session.sql(sql).collect()
 
+    def close(self) -> None:
+        for session in self._sessions.values():
+            session.stop()
+
 
 def main() -> None:
-    with Client(timeout_s=1.0) as schedd, ThreadPoolExecutor(64) as threads:
-        gateway = Gateway(schedd, dict(each.split("=", 1) for each in sys.argv[1:]))
-        for line in sys.stdin:
-            name, _, sql = line.partition(" ")
-            done = threads.submit(gateway.run, name, sql)
-            done.add_done_callback(lambda done, name=name: print(name, *done.result(), flush=True))
+    parser = argparse.ArgumentParser(description="Runs SQL on whichever server schedd picks.")
+    parser.add_argument("servers", nargs="+", metavar="GROUP=URL")
+    parser.add_argument("--target", default="127.0.0.1:7450", help="the daemon's HOST:PORT")
+    flags = parser.parse_args()
+    servers = dict(each.split("=", 1) for each in flags.servers)
+
+    def answer(name: str, sql: str) -> None:
+        try:
+            group, rows = gateway.run(name, sql)
+            print(f"{name} ran on {group}: {rows}", flush=True)
+        except Exception as error:  # One bad query must not stop the others.
+            logging.error("%s failed: %s", name, error)
+
+    with (
+        Client(flags.target, timeout_s=2.0) as schedd,
+        closing(Gateway(schedd, servers)) as gateway,
+        ThreadPoolExecutor(64) as threads,
+    ):
+        for line in filter(str.strip, sys.stdin):
+            name, _, sql = line.strip().partition(" ")
+            threads.submit(answer, name, sql)
 
 
 if __name__ == "__main__":

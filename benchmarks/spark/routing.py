@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from schedd import Client
 from schedd.policies.defaults import DEFAULT_POLICY
 from schedd.policies.routing.routers import ROUTERS
 from testbed.spark.driver import Driver
-from testbed.spark.setups import NEWEST, PLUGIN, plugin_conf, pyspark_folder
+from testbed.spark.setups import NEWEST, connect_server, plugin_conf, pyspark_folder
 from testbed.spark.thrift import sleeping_sql
 from testbed.support import free_port
 
@@ -35,12 +35,7 @@ LOAD = 0.4
 def server(group: str, target: str) -> Iterator[str]:
     """Yields its address."""
     port = free_port()
-    conf = plugin_conf(target) | {
-        "spark.plugins": f"org.apache.spark.sql.connect.SparkConnectPlugin,{PLUGIN}",
-        "spark.connect.grpc.binding.address": "127.0.0.1",
-        "spark.connect.grpc.binding.port": str(port),
-        "spark.schedd.group": group,
-    }
+    conf = plugin_conf(target) | connect_server(port) | {"spark.schedd.group": group}
     with tempfile.TemporaryDirectory() as folder, Driver(NEWEST, Path(folder)) as driver:
         driver.start(f"local[{SLOTS[group]}]", conf)
         yield f"sc://127.0.0.1:{port}"
@@ -75,7 +70,7 @@ def main() -> None:
         daemon = stack.enter_context(new_daemon("--policy", DEFAULT_POLICY))
         servers = {group: stack.enter_context(server(group, daemon.target)) for group in SLOTS}
         client = stack.enter_context(Client(daemon.target))
-        gateways = {name: Gateway(client, servers, name) for name in ROUTERS}
+        gateways = {n: stack.enter_context(closing(Gateway(client, servers, n))) for n in ROUTERS}
         for gateway in gateways.values():  # It warms the JVMs, and each router learns the sizes.
             measure(gateway, seed=1000, queries=2 * len(TASKS))
         for name, seed in in_turns(list(ROUTERS), seeds):

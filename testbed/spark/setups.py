@@ -99,5 +99,14 @@ def killed(daemon):
         daemon.start()
 
 
+def connect_server(port):
+    """With the plugin."""
+    return {
+        "spark.plugins": f"org.apache.spark.sql.connect.SparkConnectPlugin,{PLUGIN}",
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": str(port),
+    }
+
+
 def plugin_conf(target):
     return {"spark.plugins": PLUGIN, "spark.schedd.target": target}

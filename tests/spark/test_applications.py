@@ -8,7 +8,15 @@ import pytest
 from schedd.rpc.client import Client
 from schedd.sim.traces import spark as event_logs
 from testbed.spark.relay import Relay
-from testbed.spark.setups import JCT_COUNT, NEWEST, OLDEST, PATIENT, PLUGIN, java_home, plugin_conf
+from testbed.spark.setups import (
+    JCT_COUNT,
+    NEWEST,
+    OLDEST,
+    PATIENT,
+    connect_server,
+    java_home,
+    plugin_conf,
+)
 from testbed.support import Daemon, free_port, wait_until
 
 pytestmark = [pytest.mark.spark, pytest.mark.slow, pytest.mark.timeout(900)]
@@ -126,14 +134,11 @@ def test_the_order_only_setting_drops_the_limits(drivers, daemon, gate):
 
 def test_connect_sessions_follow_the_plan_each_with_its_own_labels(drivers, daemon, gate):
     driver, port = drivers(NEWEST), free_port()
-    server = {
-        "spark.plugins": f"org.apache.spark.sql.connect.SparkConnectPlugin,{PLUGIN}",
-        "spark.connect.grpc.binding.address": "127.0.0.1",
-        "spark.connect.grpc.binding.port": str(port),
-    }
     recorded = daemon.metric(JCT_COUNT, source="spark")
     with Relay(daemon) as relay:
-        application = driver.start(LOCAL, plugin_conf(relay.target) | PATIENT | server)
+        application = driver.start(
+            LOCAL, plugin_conf(relay.target) | PATIENT | connect_server(port)
+        )
         results = [driver.submit("connect_query", port, gate, "blocker", 4)]
         gate.expect(blocker=4)
         sessions = {"a": {}, "b": {"conf": {"spark.schedd.queue": "bi"}}}
