@@ -6,7 +6,7 @@
 
   <groupId>io.schedd</groupId>
   <artifactId>schedd-spark</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Has stock Spark follow the plans of a schedd daemon</description>
 
   <properties>
