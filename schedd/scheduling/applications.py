@@ -20,6 +20,8 @@ _QUIET_S = 30.0
 """Queries that are no further apart than this are one piece of work."""
 _LEAVING_S = 10.0
 """An executor's room counts as on its way for this long after the last word of it."""
+_STUCK_S = 600.0
+"""After this long on its way out, its tasks or data may never let it go."""
 _REST_AFTER_GIVING_S = 60.0
 
 
@@ -53,6 +55,8 @@ class Application:
         self._busy_at_s = self._gave_at_s = -math.inf
         self._busy_since_s = self._used_all_at_s = self._served_at_s = time.monotonic()
         self._leaving: dict[str, float] = {}
+        self._retiring_since_s: dict[str, float] = {}
+        self._has_stuck = False
 
     def update(
         self, report: pb.Application, state: ClusterState, queries: Snapshot, is_on: bool
@@ -60,9 +64,7 @@ class Application:
         """Nothing tells of its queries to come, so it is expected to go on for as long again."""
         now_s, slots = time.monotonic(), report.executor_slots
         self.report, self.follows_plans = copy.copy(report), is_on  # Not the whole request.
-        latest = list(self._leaving.items())[-int(limits.EXECUTORS.most) :]
-        self._leaving = {id_: at_s for id_, at_s in latest if self.is_leaving(id_)}
-        self._leaving |= {each.id: now_s for each in report.executors if each.retiring}
+        self._note_retiring([each.id for each in report.executors if each.retiring], now_s)
         if report.wanted_executors >= len(self.staying):
             self._used_all_at_s = now_s
         if report.executors or not report.wanted_executors:
@@ -84,6 +86,13 @@ class Application:
         slowing = slots * (jobs["widening"] @ whole_s) / (whole_s.sum() + TINY)
         starting = self.move_s / max(self.whole_work_s, self.move_s)
         self.widening = 0.0 if report.any_width else slowing + starting
+
+    def _note_retiring(self, executors: list[str], now_s: float) -> None:
+        since_s = {id_: self._retiring_since_s.get(id_, now_s) for id_ in executors}
+        awaited = {id_: now_s for id_ in since_s if now_s < since_s[id_] + _STUCK_S}
+        latest = list(self._leaving.items())[-int(limits.EXECUTORS.most) :]
+        self._leaving = {id_: at_s for id_, at_s in latest if self.is_leaving(id_)} | awaited
+        self._retiring_since_s, self._has_stuck = since_s, len(awaited) < len(since_s)
 
     def answer(self, response: pb.SyncResponse) -> None:
         if self.follows_plans:
@@ -111,7 +120,9 @@ class Application:
 
     @property
     def offered(self) -> list[pb.Executor]:
-        return [each for each in self.staying if each.may_retire and self.follows_plans]
+        """None while one is stuck, since the next would most likely stick too."""
+        may_give = self.follows_plans and not self._has_stuck
+        return [each for each in self.staying if each.may_retire and may_give]
 
     @property
     def needed(self) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from schedd import limits
 from schedd.core.job import Pause
 from schedd.core.state import ClusterState, NamedSnapshot
 from schedd.policies.pipeline import assess
@@ -100,7 +101,8 @@ def _events(members: Sequence[_Member], now_s: float) -> list[pb.Event]:
     events = [pb.Event(capacity_set=pb.CapacitySet(node_groups=[nodes]))]
     for number, (cluster, application) in enumerate(members):
         report, running = application.report, len(application.staying)
-        tasks = max(running, min(report.wanted_executors, cores // report.executor_cores))
+        fitting = min(cores // report.executor_cores, int(limits.EXECUTORS.most))
+        tasks = max(running, min(report.wanted_executors, fitting))
         stage = pb.Stage(id="executor", tasks=tasks, resources={"slots": report.executor_cores})
         job = pb.JobSubmitted(job=str(number), name=cluster.name, stages=[stage], open=True)
         job.submitted_s = now_s - application.age_s

@@ -66,7 +66,7 @@ class PolicyRunner:
         return reach_of(policy, self._guard_of(policy)) if policy else None
 
     def replan(self, name: str, snapshot: Snapshot) -> Plan:
-        """A compiled policy's plan, to be shown and not followed."""
+        """A plan made at once, so by the fallback unless the policy is compiled."""
         policy = self._compiled(name) or self._checker.fallback
         return enforce(snapshot, policy.plan(snapshot), self._guard_of(policy))
 

@@ -45,7 +45,7 @@ def patience_of(task: Task) -> Patience:
 def usual_patience_s(stage: TrackedStage) -> float:
     """Of any pod of the stage, leaving out its job's time-outs. Infinite if it has none."""
     clocks = (
-        (stage.patience_s, 0.0, _start_floor_s(stage.job)),
+        (_patience_s(stage), 0.0, _start_floor_s(stage.job)),
         (stage.admitted_patience_s, 0.0, 0.0),
         (stage.timeout_s, stage.task_s, _floor_s(stage.job)),
     )
@@ -85,6 +85,10 @@ def estimate_time_left(job: TrackedJob) -> None:
             after_s[parent] = max(after_s[parent], stage.time_left_s)
 
 
+def _patience_s(stage: TrackedStage) -> float:
+    return math.inf if stage.is_elastic else stage.patience_s
+
+
 def _floor_s(job: TrackedJob) -> float:
     own_s = job.namespace.max_gated_floor_s
     return FLOOR_S * job.is_bounded if own_s is None else own_s
@@ -101,7 +105,7 @@ def _max_gated_s(stage: TrackedStage) -> float:
 def _timeouts(task: Task) -> Iterator[tuple[Timeout, float, float]]:
     """Each with how long its work should take once the pod has started, and with its floor."""
     stage, floor_s = task.stage, _floor_s(task.stage.job)
-    if stage.patience_s < math.inf:
+    if _patience_s(stage) < math.inf:
         yield Timeout(task.created_s, stage.patience_s), 0.0, _start_floor_s(stage.job)
     if stage.admitted_patience_s < math.inf:
         yield Timeout(task.waiting_since_s, stage.admitted_patience_s), 0.0, 0.0

@@ -1,6 +1,5 @@
 """Has Spark applications give executors back, and keeps the room for the pods that it was for."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -90,7 +89,7 @@ class Reclaim:
             stage.is_elastic = False
         self._donors = self._find_donors(*found) if found else {}
         for stage in self._donors.values():
-            stage.is_elastic, stage.patience_s = True, math.inf
+            stage.is_elastic = True
         # A plan has no shares for a pool that it has yet to hear of.
         pools = set(self._cluster.ledger.usage.pools.names)
         if found and self._donors and self._cluster.gated and pools <= set(found.status.view.pools):

@@ -149,3 +149,20 @@ def test_a_replacement_waits_past_the_daemons_maximum_but_not_its_own(annotation
     model.run()
     model.wait(100)
     assert model.run() == released
+
+
+def test_the_operators_time_out_counts_only_while_the_driver_is_silent():
+    def executor(id_):
+        manifest = spark_pod("long", "executor", f"long-exec-{id_}")
+        manifest["metadata"]["labels"]["spark.operator/spark-app-name"] = "long"
+        return manifest
+
+    model = Shared(4, max_gated_s=3600)
+    model.fill()
+    model.create(executor(5))
+    model.run()
+    model.wait(400)
+    assert model.run() == []
+    model.daemon.clusters.get("long").application = None
+    model.run()
+    assert model.run() == ["long-exec-5"]

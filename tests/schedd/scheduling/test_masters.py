@@ -23,10 +23,12 @@ class Master:
         self.now_s, self._numbers = 1000.0, itertools.count(1)
         monkeypatch.setattr(time, "monotonic", lambda: self.now_s)
 
-    def sync(self, name, tasks, executors=(), **terms):
+    def sync(self, name, tasks, executors=(), retiring=(), **terms):
         self.now_s += 1
         terms = {"master": "spark://master", "shared_cores": 4} | terms
         request = report(name, next(self._numbers), self.now_s, tasks, executors, **terms)
+        for executor in request.application.executors:
+            executor.retiring = executor.id in retiring
         response = asyncio.run(self.daemon.scheduler.sync(request))
         limit = response.executor_limit if response.HasField("executor_limit") else None
         return list(response.retire_executors), limit
@@ -73,6 +75,22 @@ def test_no_second_executor_is_taken_that_would_work_for_less_than_its_move(
     master.sync("short", 3, any_width=True)
     master.sync("short", 3, {"1": 1}, any_width=True)
     assert len(master.sync("long", 400, three)[0]) == given
+
+
+def test_an_executor_that_never_leaves_is_no_longer_awaited_and_no_other_is_asked(master):
+    def turn(after_s):
+        master.now_s += after_s
+        master.sync("long", 4000, FOUR_BUSY, retiring={"1"})
+        limit = master.sync("short", 1)[1]
+        return master.sync("long", 4000, FOUR_BUSY, retiring={"1"})[0], limit
+
+    assert [turn(after_s) for after_s in (0, 300, 600)] == [([], 1), ([], 1), ([], 0)]
+
+
+@pytest.mark.parametrize("field", ["executor_cores", "least_executors", "wanted_executors"])
+def test_a_huge_report_does_not_fail_the_others(master, field):
+    master.sync("huge", 1, **{"shared_cores": 2**31 - 1, field: 2**31 - 1})
+    assert master.sync("small", 1)[0] == []
 
 
 def test_executors_that_have_long_been_idle_go_to_anyone_who_waits(master):

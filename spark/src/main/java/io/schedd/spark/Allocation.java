@@ -85,9 +85,9 @@ final class Allocation {
     Reflection.unchecked(() -> discount.invoke(manager.executorMonitor(), only(executor)));
   }
 
-  /** As Spark removes an idle one, which counts as no failure. A busy one is left alone. */
-  void remove(String executor) {
-    Reflection.unchecked(() -> kill.invoke(client, only(executor), false, false, false));
+  /** As Spark removes an idle one, which counts as no failure. False if Spark refuses. */
+  boolean remove(String executor) {
+    return !Reflection.list(kill, client, only(executor), false, false, false).isEmpty();
   }
 
   private int target() {

@@ -46,11 +46,11 @@ final class Reflection {
         "this Spark's " + owner.getSimpleName() + "." + member + " is not one that schedd knows");
   }
 
-  /** Calls a getter that returns a Scala {@code Seq}. */
+  /** Calls a method that returns a Scala {@code Seq}. */
   @SuppressWarnings("unchecked")
-  static <T> List<T> list(Method getter, Object owner) {
+  static <T> List<T> list(Method method, Object owner, Object... arguments) {
     Iterator<T> items =
-        ((scala.collection.Iterable<T>) unchecked(() -> getter.invoke(owner))).iterator();
+        ((scala.collection.Iterable<T>) unchecked(() -> method.invoke(owner, arguments))).iterator();
     List<T> list = new ArrayList<>();
     while (items.hasNext()) {
       list.add(items.next());

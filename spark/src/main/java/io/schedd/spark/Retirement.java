@@ -57,8 +57,9 @@ final class Retirement {
       if (hasPeers) {
         data.noteEmptied(executor);
       }
-      allocation.remove(executor);
-      phase = Phase.REMOVED;
+      if (allocation.remove(executor)) {
+        phase = Phase.REMOVED;
+      }
     }
   }
 }
