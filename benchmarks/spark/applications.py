@@ -14,6 +14,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from benchmarks.common import print_markdown
 from schedd.policies.defaults import DEFAULT_AGEING, DEFAULT_POLICY
 from schedd.policies.registry import load_policy
@@ -33,7 +35,7 @@ from testbed.support import SCHEDD, Daemon, free_port
 
 EXECUTORS, EXECUTOR_CORES, TASK_S = 4, 2, 3.0
 CORES = EXECUTORS * EXECUTOR_CORES
-STOCK, CAPPED, PLANNED, KILLED = "stock", "capped", "schedd", "killed"
+ARMS = STOCK, CAPPED, PLANNED, KILLED = "stock", "capped", "schedd", "killed"
 TUNED = {
     "spark.dynamicAllocation.executorIdleTimeout": "3s",
     "spark.executor.extraJavaOptions": f"{QUICK_JVM} -Xverify:none",
@@ -163,20 +165,26 @@ def predicted_s(arm: str, seed: int, move_delay_s: float) -> list[float]:
 def print_table(runs: Sequence[dict[str, Any]]) -> None:
     """The simulator's move delay is the time to the long application's first task under stock."""
     delay_s = fmean(each["apps"][0]["wait_s"] for each in runs if each["arm"] == STOCK)
+
+    def figures(jcts_s: Sequence[float]) -> list[float]:
+        return [fmean(jcts_s), jcts_s[0], fmean(jcts_s[1:])]
+
     rows = []
-    for each in runs:
-        arm, apps = each["arm"], each["apps"]
-        real_s = [app["jct_s"] for app in apps]
-        times_s = [real_s] if arm == KILLED else [real_s, predicted_s(arm, each["seed"], delay_s)]
-        cells = [
-            " / ".join(f"{figure(one):.0f}" for one in times_s)
-            for figure in (fmean, lambda one: one[0], lambda one: fmean(one[1:]))
-        ]
-        counts = (sum(app[key] for app in apps) for key in ("executors", "extra_tasks"))
-        rows.append([arm, each["seed"], *cells, *counts, f"{each['load']:.1f}"])
-    print(f"Real / simulated, with a move delay of {delay_s:.1f} s")
+    for arm in ARMS:
+        if not (own := [each for each in runs if each["arm"] == arm]):
+            continue
+        real_s = np.array([figures([app["jct_s"] for app in each["apps"]]) for each in own])
+        cells = [f"{s.mean():.0f} ({', '.join(f'{one:.0f}' for one in s)})" for s in real_s.T]
+        errors = ""
+        if arm != KILLED:
+            simulated_s = [figures(predicted_s(arm, each["seed"], delay_s)) for each in own]
+            ratios = np.mean(simulated_s, axis=0) / real_s.mean(axis=0)
+            errors = ", ".join(f"{ratio - 1:+.0%}" for ratio in ratios)
+        extra = sum(app["extra_tasks"] for each in own for app in each["apps"])
+        rows.append([arm, *cells, extra, errors, f"{max(each['load'] for each in own):.1f}"])
+    print(f"The simulator's move delay is {delay_s:.1f} s.")
     times = ["Mean JCT, s", "Long", "Short"]
-    print_markdown(["Scheduler", "Seed", *times, "Executors", "Failed or rerun", "Load"], rows)
+    print_markdown(["Scheduler", *times, "Tasks rerun", "Simulator's errors", "Load"], rows)
 
 
 def main() -> None:
@@ -184,8 +192,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("site", choices=sites)
     parser.add_argument("--out", type=Path, required=True, help="Runs that it has are kept.")
-    parser.add_argument("--arms", nargs="+", default=[STOCK, CAPPED, PLANNED, KILLED])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1])
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=ARMS)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[2, 3, 4])
     parser.add_argument("--spark", default=OLDEST)
     options = parser.parse_args()
     out, version = options.out / options.site, options.spark
@@ -202,7 +210,8 @@ def main() -> None:
                 warm_up(drivers[-1])
             for (arm, seed), path in missing.items():
                 path.write_text(json.dumps(run(site, drivers, arm, seed, out)))
-    print_table([json.loads(path.read_text()) for path in sorted(out.glob("*.json"))])
+    if any(out.glob(f"{STOCK}-*.json")):
+        print_table([json.loads(path.read_text()) for path in sorted(out.glob("*.json"))])
 
 
 if __name__ == "__main__":
