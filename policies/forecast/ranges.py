@@ -26,6 +26,8 @@ FIRST_ERRORS = [NormalDist(0.4, 1.0).inv_cdf((n + 0.5) / 12) for n in range(12)]
 QUEUEING_SPREAD = 0.4
 """Errors are counted in units of this and of the job's own spread, taken together."""
 SAMPLES_OF_A_JOB = 4
+LEAST_LEFT_S = 1e-3
+"""A job with less left only awaits its end event, and would seem out by a factor of millions."""
 
 
 class Outlook(NamedTuple):
@@ -103,7 +105,7 @@ class FinishRanges:
         samples = self._samples.pop(serial, [])
         middle = samples[1:][(len(samples) - 1) // 2 :][:1]
         for is_later, sample in enumerate([*samples[:1], *middle]):
-            if ended_s > sample.at_s and math.isfinite(sample.left_s):
+            if ended_s > sample.at_s and LEAST_LEFT_S < sample.left_s < math.inf:
                 error = (math.log(ended_s - sample.at_s) - math.log(sample.left_s)) / sample.unit
                 self._errors.add(bool(is_later), error)
 

@@ -4,7 +4,7 @@ import pytest
 from schedd.policies.forecast.ranges import FinishRanges, ForecastErrors
 from schedd.policies.registry import load_policy
 from schedd.policies.safety.guard import Guard, enforce
-from testbed.builders import snapshot_of, stage, submitted, updated
+from testbed.builders import progressed, snapshot_of, stage, submitted, updated
 
 
 def outlook_of(ranges, *events, now_s=0.0):
@@ -38,3 +38,15 @@ def test_only_a_job_that_may_miss_its_deadline_is_at_risk():
 
     assert outlook.at_risk.tolist() == [False, False, True, True, True]
     assert np.isnan(outlook.high_s).tolist() == [False] * 4 + [True]
+
+
+def test_a_job_whose_tasks_have_all_ended_teaches_nothing():
+    ranges = FinishRanges(ForecastErrors())
+    job = submitted("job", stage(estimate_s=10), open=True, unseen_work_s=0)
+    for _ in range(20):
+        outlook_of(ranges, job)
+        _, (serial,) = outlook_of(ranges, job, progressed("job", finished=1), now_s=10)
+        ranges.succeeded(serial, 10.01)
+
+    outlook_of(ranges, job)
+    assert outlook_of(ranges, job)[0].high_s[0] < 100
