@@ -13,7 +13,7 @@ from schedd.kube.hooks.certificates import issue
 from schedd.kube.objects import names
 from schedd.kube.objects.installation import SCHEDULER, lease_path
 from schedd.sim.workload import Dag, Stage
-from testbed.helm.chart import NAMESPACE, SECOND_SCHEDULER
+from testbed.helm.chart import CHART, NAMESPACE, SECOND_SCHEDULER
 from testbed.kube.stand_ins.workflows import run_labelled
 from testbed.support import wait_until
 
@@ -123,4 +123,21 @@ def test_a_secrets_certificate_reloads_and_a_rollback_to_shadow_releases_what_is
     assert daemon.metric("schedd_clusters", mode="shadow") == 1
     assert not rig.is_gating(rig.namespace())
     assert {json.loads(line)["level"] for line in daemon.log().splitlines()} == {"info"}
+    rig.uninstall()
+
+
+def test_a_shadow_install_gets_write_access_and_gates_only_in_a_trial(rig):
+    rig.call("DELETE", lease_path(NAMESPACE), tolerate=(404,))
+    rig.deploy("install", shadow=True, history={"persistent": False})
+    as_the_guide_says = "--reuse-values --set shadow=false --set extraArgs={--mode=shadow}"
+    rig.helm("upgrade", "schedd", CHART, "--wait", *as_the_guide_says.split())
+    daemon, _ = rig.leader_and_standby()
+    wait_until(lambda: daemon.metric("schedd_clusters", mode="shadow") == 1, "shadow mode")
+    team = rig.namespace()
+    assert not rig.is_gating(team)
+
+    assert daemon.exec("trial", "start", "--period", "5s").returncode == 0
+    wait_until(lambda: rig.is_gating(team), "the policy's turn", 120)
+    wait_until(lambda: not rig.is_gating(team), "the own order's turn", 120)
+    assert daemon.exec("trial", "stop").returncode == 0
     rig.uninstall()
