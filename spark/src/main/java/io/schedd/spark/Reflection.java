@@ -50,7 +50,8 @@ final class Reflection {
   @SuppressWarnings("unchecked")
   static <T> List<T> list(Method method, Object owner, Object... arguments) {
     Iterator<T> items =
-        ((scala.collection.Iterable<T>) unchecked(() -> method.invoke(owner, arguments))).iterator();
+        ((scala.collection.Iterable<T>) unchecked(() -> method.invoke(owner, arguments)))
+            .iterator();
     List<T> list = new ArrayList<>();
     while (items.hasNext()) {
       list.add(items.next());
