@@ -3,6 +3,7 @@
 import pytest
 
 from schedd.kube.integrations.argo import Workflow
+from schedd.kube.objects import names
 from schedd.kube.objects.metadata import PodMetadata
 from schedd.whatif.inputs import read_trace
 from testbed.kube import argo
@@ -65,7 +66,7 @@ def test_history_has_the_stages_that_ran_and_no_others(bed, tmp_path):
         ended = bed.run_all(argo.run(bed.client, team, each) for each in (direct, referring))
         jobs = recorded(daemon, 2)
     assert [each["status"]["phase"] for each, _ in ended] == ["Succeeded"] * 2
-    assert all(seen.was_gated for seen in bed.pods(team))
+    assert all(names.NODE in seen.raw["metadata"]["annotations"] for seen in bed.pods(team))
     assert sum(not seen.succeeded for seen in bed.pods(team)) == 10, "those with a sidecar"
     for job in jobs.values():
         assert (job.succeeded, job.parallelism) == (True, 2)

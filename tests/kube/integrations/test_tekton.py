@@ -5,6 +5,7 @@ import pytest
 from schedd.kube.cache.patience import patience_of
 from schedd.kube.integrations.base import Timeout
 from schedd.kube.integrations.tekton import PipelineRun
+from schedd.kube.objects import names
 from schedd.kube.sync.fingerprints import fingerprint
 from schedd.v1 import scheduler_pb2 as pb
 from schedd.whatif.inputs import read_trace
@@ -181,7 +182,8 @@ def test_a_run_under_the_real_controller_is_stored_with_its_dag(bed, tmp_path):
         bed.call("POST", f"/apis/tekton.dev/v1/namespaces/{team}/pipelineruns", run)
         wait_until(lambda: daemon.metric("schedd_job_completion_time_seconds_count"), "its end")
         (job,) = read_trace(tmp_path).jobs
-    assert [seen.was_gated for seen in bed.pods(team)] == [True] * 3
+    placed = [names.NODE in seen.raw["metadata"]["annotations"] for seen in bed.pods(team)]
+    assert placed == [True] * 3
     assert {s.id: s.parents for s in job.dag.stages} == {
         "clone": (),
         "test": ("clone",),
