@@ -126,7 +126,6 @@ def run(site: Site, drivers: Sequence[Driver], arm: str, seed: int, out: Path) -
             "jct_s": jct_s,
             "wait_s": first_ms / 1000 - start_s - app.arrival_s,
             "extra_tasks": len(sharing.task_outcomes(log)) - len(app.map_s + app.reduce_s),
-            "executors": len(sharing.events(log, "ExecutorAdded")),
         }
 
     with contextlib.ExitStack() as stack:
